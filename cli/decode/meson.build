@@ -1,0 +1,1 @@
+decode = declare_dependency(dependencies: lib)

@@ -1,0 +1,137 @@
+// The effective configuration: checked, with every default filled in and every name resolved to a position.
+// Lists keep the order of the file.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <isthmus/gid_table.hpp>
+
+#include "lib/base/time.hpp"
+#include "lib/net/link_address.hpp"
+
+namespace isthmus::config {
+
+inline constexpr std::size_t max_workers = 64;
+inline constexpr std::size_t max_ports = 32;
+inline constexpr std::size_t max_interfaces = 4096;
+inline constexpr std::size_t max_vrfs = 1024;
+inline constexpr std::size_t max_next_hops = 64;  // of one route
+inline constexpr std::size_t max_peers = 256;     // of one interface
+
+/// Where something stands in the file, counted from 1. Kept for the faults that only show at start-up.
+struct Position {
+    unsigned line = 1;
+    unsigned column = 1;
+};
+
+enum class Idle : std::uint8_t { sleep, poll };
+enum class Hugepages : std::uint8_t { automatic, on, off };
+enum class PortType : std::uint8_t { ethernet, roce };
+
+struct Cpus {
+    Position position;
+    unsigned control = 0;
+    std::vector<unsigned> workers;  // the CPU of each worker; several may share one
+};
+
+struct NeighborCache {
+    std::size_t size = 65536;                            // learned and configured, over all interfaces
+    Duration reachable_time = std::chrono::seconds{30};  // how long an answer is trusted
+    Duration retransmit_time = std::chrono::seconds{1};  // between unanswered requests
+    Duration stale_time = std::chrono::seconds{60};      // how long an unused entry stays after that
+};
+
+struct GidEntry {
+    Position position;
+    std::string name;
+    std::optional<Prefix> address;  // absent only in "default", whose address comes from the port's MAC
+    RoceVersion version = RoceVersion::v2;
+    VlanId vlan;
+    std::optional<MacAddress> mac;  // absent: the port's
+    std::optional<IpAddress> gateway;
+    std::map<IpAddress, MacAddress> neighbors;
+
+    /// The entry as it goes into the table of a port with this MAC.
+    isthmus::GidEntry on_port(MacAddress port_mac) const {
+        if (!address) {
+            return isthmus::GidEntry::link_local(port_mac, version);
+        }
+        return {.key = {address->address.gid(), mac.value_or(port_mac), vlan, version},
+                .prefix_length = address->gid_length(),
+                .gateway = gateway ? std::optional{gateway->gid()} : std::nullopt};
+    }
+};
+
+struct Port {
+    Position position;
+    std::string name;
+    PortType type = PortType::ethernet;
+    std::string device;
+    std::optional<MacAddress> mac;  // absent: the device's
+    std::uint16_t mtu = 1500;
+    std::vector<std::size_t> workers;  // positions in Cpus::workers; never empty
+    std::vector<GidEntry> gids;        // on a roce port the first is always "default"
+};
+
+/// A node that gets its own copy of every multicast packet.
+struct Peer {
+    Gid gid;
+    Qpn qpn = multicast_qpn;  // unless it was given as a whole link address
+};
+
+struct Ipoib {
+    std::vector<std::size_t> gids;  // positions in Port::gids; never empty
+    Pkey pkey = default_pkey;
+    std::optional<Qpn> qpn;
+    Qkey qkey;
+    std::uint16_t ib_mtu = 0;
+    std::uint8_t traffic_class = 0;
+    Prefix group_range;
+    std::vector<Peer> peers;              // may include this node, so that all nodes can share one list
+    std::vector<std::size_t> forward_to;  // positions in Config::interfaces: the IPoIB interfaces open to this one
+};
+
+struct Interface {
+    Position position;
+    std::string name;
+    std::size_t port = 0;
+    std::size_t vrf = 0;
+    VlanId vlan;                                  // Ethernet only: on RoCE it is the GID entry's
+    std::uint16_t mtu = 0;                        // of IP packets
+    bool ipv6 = true;                             // whether it has a link-local address, and so speaks IPv6 at all
+    std::optional<IpAddress> link_local_address;  // absent: derived at start-up
+    std::vector<Prefix> addresses;
+    std::map<IpAddress, LinkAddress> neighbors;
+    std::optional<Ipoib> ipoib;  // present on fabric ports
+};
+
+struct NextHop {
+    std::size_t interface = 0;
+    std::optional<IpAddress> via;  // absent: the destination is on the link
+};
+
+struct Route {
+    Prefix to;  // no host bits
+    std::size_t vrf = 0;
+    std::uint32_t metric = 0;
+    std::vector<NextHop> next_hops;  // never empty
+};
+
+struct Config {
+    std::string file;  // as the user named it
+    std::string name = "isthmus";
+    Cpus cpus;
+    Idle idle = Idle::sleep;
+    Hugepages hugepages = Hugepages::automatic;
+    std::vector<std::string> eal;
+    NeighborCache neighbor_cache;
+    std::vector<std::string> vrfs;  // the first is always "default"
+    std::vector<Port> ports;
+    std::vector<Interface> interfaces;
+    std::vector<Route> routes;
+};
+
+}  // namespace isthmus::config

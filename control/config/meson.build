@@ -1,0 +1,1 @@
+config = declare_dependency(dependencies: lib)

@@ -1,0 +1,84 @@
+// A RoCE port's GID table, which decides where a packet belongs.
+#pragma once
+
+#include <tl/expected.hpp>
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include <isthmus/types.hpp>
+
+namespace isthmus {
+
+/// Names one entry for its lifetime. A slot may be used again, an index never: a stale one finds nothing.
+struct GidIndex {
+    std::uint32_t value = 0;  // the slot in the low byte, and above it how often the slot has been filled
+
+    constexpr std::uint8_t slot() const { return static_cast<std::uint8_t>(value); }
+    auto operator<=>(const GidIndex&) const = default;
+};
+
+/// Everything a packet is matched on. A GID alone identifies nothing: it may stand in several entries.
+struct GidKey {
+    Gid gid;
+    MacAddress mac;
+    VlanId vlan;
+    RoceVersion version = RoceVersion::v2;
+
+    NetworkType network_type() const;
+    bool operator==(const GidKey&) const = default;
+};
+
+struct GidEntry {
+    GidKey key;
+    std::uint8_t prefix_length = 128;  // of the GID, so an IPv4 /24 is 120
+    std::optional<Gid> gateway;
+
+    /// The link-local entry that every port has, by modified EUI-64.
+    static GidEntry link_local(MacAddress mac, RoceVersion version = RoceVersion::v1);
+
+    bool is_on_link(const Gid& remote) const;
+    /// Whether a unicast packet sent through this entry can get to `remote`.
+    bool reaches(const Gid& remote) const;
+};
+
+enum class GidError : std::uint8_t { duplicate, table_full, not_unicast, bad_vlan, v1_gateway, gateway_off_link };
+std::string_view describe(GidError error);
+
+/// A plain value. To change it under readers, change a copy and publish that.
+class GidTable {
+public:
+    static constexpr std::size_t capacity = 255;
+
+    tl::expected<GidIndex, GidError> add(const GidEntry& entry);
+    /// False if there is no such entry.
+    bool remove(GidIndex index);
+
+    /// The one entry that a unicast packet with these headers belongs to.
+    std::optional<GidIndex> match(const GidKey& key) const;
+
+    /// Null once the entry has been removed.
+    const GidEntry* find(GidIndex index) const {
+        if (index.slot() >= slots_.size()) {
+            return nullptr;
+        }
+        const Slot& slot = slots_[index.slot()];
+        return slot.index == index && slot.entry ? &*slot.entry : nullptr;
+    }
+
+private:
+    struct Slot {
+        GidIndex index;
+        std::optional<GidEntry> entry;
+    };
+    static constexpr std::size_t bucket_count = 512;
+
+    static std::size_t first_bucket(const GidKey& key);
+    void rehash();
+
+    std::vector<Slot> slots_;
+    std::array<std::uint8_t, bucket_count> buckets_{};  // slot + 1, by linear probing
+};
+
+}  // namespace isthmus

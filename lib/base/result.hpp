@@ -1,0 +1,23 @@
+// Errors as values. The message is for the operator: it gives the cause and, where there is one, the remedy.
+#pragma once
+
+#include <tl/expected.hpp>
+
+#include <string>
+
+namespace isthmus {
+
+struct Error {
+    std::string message;
+};
+
+template <class T = void>
+using Result = tl::expected<T, Error>;
+
+/// Passes on the error of a result of another type.
+template <class T>
+tl::unexpected<Error> failure_of(const Result<T>& result) {
+    return tl::unexpected(result.error());
+}
+
+}  // namespace isthmus

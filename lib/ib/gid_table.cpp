@@ -1,0 +1,136 @@
+#include <algorithm>
+
+#include <isthmus/gid_table.hpp>
+
+#include "lib/base/bits.hpp"
+
+namespace isthmus {
+namespace {
+
+bool is_unicast(const Gid& gid) {
+    return !gid.is_multicast() && gid != Gid{} && gid != Gid::from_ipv4({0, 0, 0, 0}) &&
+           gid != Gid::from_ipv4({255, 255, 255, 255});
+}
+
+std::optional<GidError> fault_in(const GidEntry& entry) {
+    if (!is_unicast(entry.key.gid) || entry.key.mac.is_multicast() || entry.prefix_length > 128) {
+        return GidError::not_unicast;
+    }
+    if (entry.key.vlan.value > 4094) {
+        return GidError::bad_vlan;
+    }
+    if (entry.gateway && entry.key.version == RoceVersion::v1) {
+        return GidError::v1_gateway;
+    }
+    if (entry.gateway && (!entry.is_on_link(*entry.gateway) || *entry.gateway == entry.key.gid)) {
+        return GidError::gateway_off_link;
+    }
+    return std::nullopt;
+}
+
+}  // namespace
+
+NetworkType GidKey::network_type() const {
+    if (version == RoceVersion::v1) {
+        return NetworkType::roce_v1;
+    }
+    return gid.is_ipv4() ? NetworkType::roce_v2_ipv4 : NetworkType::roce_v2_ipv6;
+}
+
+GidEntry GidEntry::link_local(MacAddress mac, RoceVersion version) {
+    const auto& m = mac.bytes;
+    const auto first = static_cast<std::uint8_t>(m[0] ^ 2);
+    const Gid gid{{0xfe, 0x80, 0, 0, 0, 0, 0, 0, first, m[1], m[2], 0xff, 0xfe, m[3], m[4], m[5]}};
+    return {.key = {.gid = gid, .mac = mac, .version = version}, .prefix_length = 64};
+}
+
+bool GidEntry::is_on_link(const Gid& remote) const {
+    if (remote.is_ipv4() != key.gid.is_ipv4() || !is_unicast(remote)) {
+        return false;
+    }
+    const Uint128 difference = to_number(remote.bytes) ^ to_number(key.gid.bytes);
+    return (difference & leading_ones<Uint128>(prefix_length)) == 0 || remote.is_link_local();
+}
+
+bool GidEntry::reaches(const Gid& remote) const {
+    return gateway ? remote.is_ipv4() == key.gid.is_ipv4() && is_unicast(remote) : is_on_link(remote);
+}
+
+std::string_view describe(GidError error) {
+    switch (error) {
+    case GidError::duplicate:
+        return "another entry has the same address, MAC, VLAN and RoCE version, so their packets could not be told "
+               "apart";
+    case GidError::table_full:
+        return "a port holds at most 255 GID entries";
+    case GidError::not_unicast:
+        return "an entry needs a unicast address and a unicast MAC";
+    case GidError::bad_vlan:
+        return "a VLAN is a number from 1 to 4094";
+    case GidError::v1_gateway:
+        return "RoCEv1 has no IP header and cannot cross a gateway; use RoCEv2";
+    case GidError::gateway_off_link:
+        break;
+    }
+    return "the gateway must be another address in the entry's own subnet";
+}
+
+tl::expected<GidIndex, GidError> GidTable::add(const GidEntry& entry) {
+    if (const auto fault = fault_in(entry)) {
+        return tl::unexpected(*fault);
+    }
+    if (match(entry.key)) {
+        return tl::unexpected(GidError::duplicate);
+    }
+    // A slot whose count is used up stays empty, so that no index is ever given out twice.
+    auto slot = std::ranges::find_if(slots_, [](const Slot& s) { return !s.entry && s.index.value < 0xffffff00; });
+    if (slot == slots_.end()) {
+        if (slots_.size() == capacity) {
+            return tl::unexpected(GidError::table_full);
+        }
+        slot = slots_.insert(slot, {.index = {static_cast<std::uint32_t>(slots_.size())}});
+    }
+    slot->index.value += 0x100;
+    slot->entry = entry;
+    rehash();
+    return slot->index;
+}
+
+bool GidTable::remove(GidIndex index) {
+    if (find(index) == nullptr) {
+        return false;
+    }
+    slots_[index.slot()].entry.reset();
+    rehash();
+    return true;
+}
+
+std::optional<GidIndex> GidTable::match(const GidKey& key) const {
+    for (std::size_t bucket = first_bucket(key); buckets_[bucket] != 0; bucket = (bucket + 1) % bucket_count) {
+        const Slot& slot = slots_[buckets_[bucket] - 1];
+        if (slot.entry->key == key) {
+            return slot.index;
+        }
+    }
+    return std::nullopt;
+}
+
+std::size_t GidTable::first_bucket(const GidKey& key) {
+    const std::uint32_t mixed = load<std::uint32_t>(&key.gid.bytes[12]) ^ key.mac.bytes[5] ^ (key.vlan.value << 8);
+    return (mixed * 0x9e3779b1U) >> 23;
+}
+
+void GidTable::rehash() {
+    buckets_.fill(0);
+    for (const Slot& slot : slots_) {
+        if (slot.entry) {
+            std::size_t bucket = first_bucket(slot.entry->key);
+            while (buckets_[bucket] != 0) {
+                bucket = (bucket + 1) % bucket_count;
+            }
+            buckets_[bucket] = slot.index.slot() + 1;
+        }
+    }
+}
+
+}  // namespace isthmus

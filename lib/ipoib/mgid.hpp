@@ -1,0 +1,15 @@
+#pragma once
+
+#include "lib/net/address.hpp"
+
+namespace isthmus {
+
+inline constexpr Qkey default_ipoib_qkey{0x0b1b};
+
+/// The group whose members make up an IPoIB link.
+Gid broadcast_mgid(Pkey pkey);
+
+/// The group that carries an IP group, or the limited broadcast (RFC 4391 section 4).
+Gid mgid_for(const IpAddress& group, Pkey pkey);
+
+}  // namespace isthmus

@@ -1,0 +1,29 @@
+project('isthmus', 'cpp',
+  version: '0.1.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>= 1.0',
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2'])
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  '-fno-strict-aliasing',  # wire headers are read in place
+  '-Wshadow', '-Wnon-virtual-dtor', '-Wno-missing-field-initializers',
+  language: 'cpp')
+
+fmt = dependency('fmt', include_type: 'system')
+json = dependency('nlohmann_json', include_type: 'system')
+cpp.check_header('tl/expected.hpp', required: true)
+
+includes = include_directories('.', 'include')
+install_subdir('include/isthmus', install_dir: get_option('includedir'))
+
+subdir('lib')
+subdir('control')
+subdir('cli')
+
+isthmus = executable('isthmus', cli_sources,
+  cpp_args: '-DISTHMUS_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: cli_dependencies,
+  install: true)
+
+subdir('tests')
