@@ -7,10 +7,9 @@
 
 namespace isthmus {
 
+/// Never called: argument-dependent lookup finds it for our own types only.
 template <class T>
-concept Printable = !std::is_arithmetic_v<T> && requires(const T& value) {
-    { to_string(value) } -> std::same_as<std::string>;
-};
+void declared_in_isthmus(const T&);
 
 template <class... Args>
 tl::unexpected<Error> fail(fmt::format_string<Args...> format, Args&&... args) {
@@ -19,7 +18,11 @@ tl::unexpected<Error> fail(fmt::format_string<Args...> format, Args&&... args) {
 
 }  // namespace isthmus
 
-template <isthmus::Printable T>
+template <class T>
+    requires requires(const T& value) {
+        declared_in_isthmus(value);
+        to_string(value);
+    }
 struct fmt::formatter<T> : fmt::formatter<fmt::string_view> {
     auto format(const T& value, fmt::format_context& context) const {
         return fmt::formatter<fmt::string_view>::format(to_string(value), context);

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <isthmus/gid_table.hpp>
+
+namespace isthmus {
+
+/// Everything needed to address a packet to a port or a group: verbs' ibv_ah_attr.
+struct AddressVector {
+    GidIndex entry;  // the local GID entry that it leaves through
+    Gid gid;
+    Lid lid;         // InfiniBand
+    MacAddress mac;  // RoCE: the next hop's
+    std::uint8_t service_level = 0;
+    std::uint8_t traffic_class = 0;
+    std::uint8_t hop_limit = 0;
+
+    bool operator==(const AddressVector&) const = default;
+};
+
+}  // namespace isthmus

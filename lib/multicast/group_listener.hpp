@@ -1,0 +1,44 @@
+// Tells the switches and routers of one Ethernet link which groups we listen to: IGMP and MLD as one state machine.
+#pragma once
+
+#include <random>
+
+#include "lib/base/deadlines.hpp"
+#include "lib/multicast/group_messages.hpp"
+
+namespace isthmus {
+
+class GroupListener {
+public:
+    explicit GroupListener(std::uint32_t seed) : random_(seed) {}
+
+    /// Joins are counted: a group is left when each has had its leave.
+    void join(const IpAddress& group, Instant now);
+    void leave(const IpAddress& group, Instant now);
+    /// Reports every group afresh, as after the link was down.
+    void rejoin(Instant now);
+    void on_query(Family family, const GroupQuery& query, Instant now);
+
+    /// The reports that are due.
+    std::vector<GroupReport> expire(Instant now);
+    std::optional<Instant> next_deadline() const { return timers_.earliest(); }
+
+    std::vector<IpAddress> groups() const;
+
+private:
+    struct Group {
+        unsigned users = 0;
+        unsigned changes_to_send = 0;
+        std::optional<Instant> due;
+    };
+
+    void announce(const IpAddress& address, Group& group, Instant now);
+    void report_by(const IpAddress& address, Group& group, Instant due);
+
+    std::minstd_rand random_;
+    std::map<IpAddress, Group> groups_;
+    Deadlines<IpAddress> timers_;
+    std::map<Family, Instant> legacy_until_;
+};
+
+}  // namespace isthmus

@@ -1,0 +1,69 @@
+// The Internet checksum (RFC 1071). Sums are kept in the machine's byte order, which the arithmetic allows.
+#pragma once
+
+#include "lib/net/headers.hpp"
+
+namespace isthmus {
+
+class Checksum {
+public:
+    /// Only the last piece may have an odd length.
+    Checksum& add(Bytes data) {
+        std::size_t done = 0;
+        for (; done + 4 <= data.size(); done += 4) {
+            sum_ += load<std::uint32_t>(&data[done]);
+        }
+        std::array<std::uint8_t, 4> rest{};
+        std::copy(data.begin() + done, data.end(), rest.begin());
+        sum_ += std::bit_cast<std::uint32_t>(rest);
+        return *this;
+    }
+
+    Checksum& add(Be16 word) {
+        sum_ += std::bit_cast<std::uint16_t>(word);
+        return *this;
+    }
+
+    /// What to store in the checksum field, which was summed as zero.
+    Be16 field() const {
+        std::uint64_t folded = (sum_ & 0xffffffff) + (sum_ >> 32);
+        folded = (folded & 0xffff) + (folded >> 16);
+        folded = (folded & 0xffff) + (folded >> 16);
+        return std::bit_cast<Be16>(static_cast<std::uint16_t>(~(folded + (folded >> 16))));
+    }
+
+    /// Whether the data held its own, correct checksum.
+    bool verifies() const { return field() == Be16{}; }
+
+private:
+    std::uint64_t sum_ = 0;
+};
+
+/// Over the header and the options behind it.
+inline Checksum sum_of(const Ipv4Header& header) {
+    const Bytes fixed = bytes_of(header);
+    Checksum sum;
+    sum.add(fixed);
+    if (header.header_size() > fixed.size()) [[unlikely]] {
+        sum.add({fixed.data() + fixed.size(), header.header_size() - fixed.size()});
+    }
+    return sum;
+}
+
+inline void set_checksum(Ipv4Header& header) {
+    header.checksum = 0;
+    header.checksum = sum_of(header).field();
+}
+
+/// Adjusts the checksum by the difference alone (RFC 1141). All ones becomes zero, as RFC 1624 requires.
+inline void decrement_hop_limit(Ipv4Header& header) {
+    --header.hop_limit;
+    const std::uint32_t sum = header.checksum.value() + 0x0100U;
+    header.checksum = static_cast<std::uint16_t>(sum + (sum >= 0xffff ? 1 : 0));
+}
+
+inline void decrement_hop_limit(Ipv6Header& header) {
+    --header.hop_limit;
+}
+
+}  // namespace isthmus
