@@ -2,13 +2,16 @@ project('isthmus', 'cpp',
   version: '0.1.0',
   license: 'BSD-3-Clause',
   meson_version: '>= 1.0',
-  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2'])
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'b_ndebug=if-release'])
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments(
   '-fno-strict-aliasing',  # wire headers are read in place
   '-Wshadow', '-Wnon-virtual-dtor', '-Wno-missing-field-initializers',
   language: 'cpp')
+if host_machine.cpu_family() == 'x86_64'
+  add_project_arguments('-march=corei7', language: 'cpp')  # the oldest CPU that DPDK runs on
+endif
 
 fmt = dependency('fmt', include_type: 'system')
 json = dependency('nlohmann_json', include_type: 'system')
@@ -18,6 +21,7 @@ includes = include_directories('.', 'include')
 install_subdir('include/isthmus', install_dir: get_option('includedir'))
 
 subdir('lib')
+subdir('dataplane')
 subdir('control')
 subdir('cli')
 

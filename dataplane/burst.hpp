@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cassert>
+#include <span>
+#include <type_traits>
+
+namespace isthmus {
+
+/// How many frames a worker takes from a port at once.
+inline constexpr std::size_t burst_size = 32;
+
+/// A vector that lives on the stack and costs nothing to make. One frame can become several packets, hence the room.
+template <class T>
+class Burst {
+    static_assert(std::is_trivially_copyable_v<T>);
+
+public:
+    static constexpr std::size_t capacity = 2 * burst_size;
+
+    Burst() {}  // NOLINT(modernize-use-equals-default): that would zero the items
+
+    void push(const T& item) {
+        assert(!full());
+        items_[size_++] = item;
+    }
+    void clear() { size_ = 0; }
+
+    bool empty() const { return size_ == 0; }
+    bool full() const { return size_ == capacity; }
+    std::size_t size() const { return size_; }
+    T* data() { return items_; }
+    T* begin() { return items_; }
+    T* end() { return items_ + size_; }
+    T& operator[](std::size_t index) { return items_[index]; }
+
+private:
+    std::size_t size_ = 0;
+    union {
+        T items_[capacity];  // NOLINT(modernize-avoid-c-arrays,readability-identifier-naming)
+    };
+};
+
+}  // namespace isthmus

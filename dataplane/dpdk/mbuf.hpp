@@ -1,0 +1,85 @@
+// Growing and shrinking packets that may be chains, and whose data may be shared with other packets.
+#pragma once
+
+#include <rte_mbuf.h>
+
+#include <memory>
+#include <vector>
+
+#include <isthmus/types.hpp>
+
+namespace isthmus {
+
+struct FreeMbuf {
+    void operator()(rte_mbuf* mbuf) const { rte_pktmbuf_free(mbuf); }
+};
+/// For the control thread. Workers pass bare pointers, and end each packet by sending or dropping it.
+using OwnedMbuf = std::unique_ptr<rte_mbuf, FreeMbuf>;
+
+template <class T = std::uint8_t>
+T* data_of(const rte_mbuf* mbuf) {
+    return rte_pktmbuf_mtod(mbuf, T*);
+}
+
+/// The first segment, where all headers are.
+inline Bytes head_of(const rte_mbuf* mbuf) {
+    return {data_of(mbuf), mbuf->data_len};
+}
+
+inline bool is_writable(const rte_mbuf* segment) {
+    return RTE_MBUF_DIRECT(segment) && rte_mbuf_refcnt_read(segment) == 1;
+}
+
+/// Takes off `size` bytes, which are all in the first segment.
+inline void pull(rte_mbuf* mbuf, std::size_t size) {
+    mbuf->data_off += size;
+    mbuf->data_len -= size;
+    mbuf->pkt_len -= size;
+}
+
+/// Takes `size` bytes of headroom into the packet.
+inline std::uint8_t* push(rte_mbuf* mbuf, std::size_t size) {
+    mbuf->data_off -= size;
+    mbuf->data_len += size;
+    mbuf->pkt_len += size;
+    return data_of(mbuf);
+}
+
+bool add_first_segment(rte_mbuf*& mbuf, rte_mempool* spare);
+rte_mbuf* add_last_segment(rte_mbuf* mbuf, rte_mempool* spare);
+void truncate_chain(rte_mbuf* mbuf, std::size_t size);
+
+/// Makes sure of `size` bytes of headroom that no other packet shares. False if that needs a buffer and none is free.
+inline bool reserve_headroom(rte_mbuf*& mbuf, std::size_t size, rte_mempool* spare) {
+    return (is_writable(mbuf) && mbuf->data_off >= size) || add_first_segment(mbuf, spare);
+}
+
+/// The same at the end. Returns the last segment, or null.
+inline rte_mbuf* reserve_tailroom(rte_mbuf* mbuf, std::size_t size, rte_mempool* spare) {
+    rte_mbuf* const last = mbuf->nb_segs == 1 ? mbuf : rte_pktmbuf_lastseg(mbuf);
+    return is_writable(last) && rte_pktmbuf_tailroom(last) >= size ? last : add_last_segment(mbuf, spare);
+}
+
+/// Takes `size` bytes of the last segment's tailroom into the packet.
+inline std::uint8_t* put(rte_mbuf* mbuf, rte_mbuf* last, std::size_t size) {
+    std::uint8_t* const tail = data_of(last) + last->data_len;
+    last->data_len += size;
+    mbuf->pkt_len += size;
+    return tail;
+}
+
+/// Keeps the first `size` bytes.
+inline void truncate(rte_mbuf* mbuf, std::size_t size) {
+    if (mbuf->nb_segs == 1) [[likely]] {
+        mbuf->data_len = size;
+        mbuf->pkt_len = size;
+    } else {
+        truncate_chain(mbuf, size);
+    }
+}
+
+/// Null if the pool runs out.
+OwnedMbuf copy_to_mbuf(Bytes bytes, rte_mempool* pool);
+std::vector<std::uint8_t> copy_from_mbuf(const rte_mbuf* mbuf);
+
+}  // namespace isthmus

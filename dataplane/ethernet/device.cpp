@@ -1,0 +1,188 @@
+#include "dataplane/ethernet/device.hpp"
+
+#include <rte_dev.h>
+#include <rte_errno.h>
+#include <rte_ethdev.h>
+
+#include <algorithm>
+
+#include "dataplane/dpdk/eal.hpp"
+#include "dataplane/worker/limits.hpp"
+#include "lib/base/bits.hpp"
+#include "lib/base/format.hpp"
+#include "lib/net/ethernet.hpp"
+#include "lib/roce/mtu.hpp"
+
+namespace isthmus {
+namespace {
+
+constexpr std::uint16_t descriptors = 1024;
+constexpr unsigned largest_buffer = UINT16_MAX - RTE_PKTMBUF_HEADROOM;
+
+std::string cause_of(int status) {
+    const std::string logged = Eal::take_error();
+    return logged.empty() ? rte_strerror(std::abs(status)) : logged;
+}
+
+std::optional<std::uint16_t> find_port(const std::string& device) {
+    std::uint16_t id = 0;
+    if (rte_eth_dev_get_port_by_name(device.substr(0, device.find(',')).c_str(), &id) == 0) {
+        return id;
+    }
+    rte_dev_iterator iterator{};
+    RTE_ETH_FOREACH_MATCHING_DEV(id, device.c_str(), &iterator) {
+        rte_eth_iterator_cleanup(&iterator);
+        return id;
+    }
+    return std::nullopt;
+}
+
+}  // namespace
+
+Pool::Shape DeviceSettings::pool_shape() const {
+    const Driver driver{device};
+    // Every place where packets wait is bounded, so the pool is made to fill them all at once and still receive.
+    constexpr unsigned per_worker =
+        limits::held_packets + limits::events_per_worker + limits::handover_frames + Pool::cached_per_thread;
+    constexpr unsigned in_flight = 2 * descriptors;
+    const std::size_t in_own_queues = driver.is_software() ? 0 : queues.value_or(workers.size()) * descriptors;
+    const std::size_t count = in_own_queues + worker_count * (per_worker + descriptors) + in_flight;
+
+    constexpr unsigned around_payload = largest_ethernet_header + roce_overhead + RTE_ETHER_CRC_LEN;
+    const unsigned size =
+        std::max(std::max<unsigned>(mtu, largest_ib_mtu) + around_payload, driver.least_buffer_size());
+    // Some NICs use their buffers in whole kibibytes.
+    const unsigned rounded = driver.is_software() ? size : RTE_ALIGN_CEIL(size, 1024);
+    return {static_cast<unsigned>(count), std::min(rounded, largest_buffer)};
+}
+
+Result<std::unique_ptr<Device>> Device::open(const DeviceSettings& settings) {
+    const Driver driver{settings.device};
+    if (auto usable = driver.check(settings.mtu); !usable) {
+        return failure_of(usable);
+    }
+    Eal::take_error();
+    const int status = rte_dev_probe(settings.device.c_str());
+    const auto id = find_port(settings.device);  // extra EAL arguments may have made it already
+    if (!id) {
+        return fail("cannot open the device ({}); {}", cause_of(status < 0 ? status : ENODEV), driver.probe_remedy());
+    }
+    Eal::take_error();
+    std::unique_ptr<Device> device{new Device{settings, *id}};
+    return device->configure().and_then([&] { return device->start(); }).map([&] { return std::move(device); });
+}
+
+Device::Device(const DeviceSettings& settings, std::uint16_t id)
+    : settings_(settings),
+      driver_(settings.device),
+      id_(id),
+      pool_(settings.pool_shape(), rte_eal_has_hugepages() != 0 ? rte_eth_dev_socket_id(id) : SOCKET_ID_ANY) {
+    rte_ether_addr own{};
+    rte_eth_macaddr_get(id_, &own);
+    mac_ = settings.mac.value_or(load<MacAddress>(own.addr_bytes));
+}
+
+Device::~Device() {
+    if (made_promiscuous_) {
+        rte_eth_promiscuous_disable(id_);  // a kernel interface would stay so
+    }
+    rte_eth_dev_stop(id_);
+    rte_eth_dev_close(id_);
+}
+
+Result<> Device::configure() {
+    rte_eth_dev_info info{};
+    rte_eth_dev_info_get(id_, &info);
+    driver_name_ = info.driver_name;
+    if (mac_ == MacAddress{} || mac_.is_multicast()) {
+        return fail("the device has no usable MAC; give the port a `mac`");
+    }
+    driver_.separate_kernel_mac(info.if_index, mac_);
+
+    const std::uint16_t wanted =
+        driver_.has_fixed_queues()
+            ? UINT16_MAX
+            : settings_.queues.value_or(driver_.prefers_one_queue() ? 1 : settings_.workers.size());
+    rx_queues_ = std::min(wanted, info.max_rx_queues);
+    tx_queues_ = std::min(wanted, info.max_tx_queues);
+    if (settings_.queues && rx_queues_ != *settings_.queues) {
+        return fail("`queues` is {}, and the device has {}; change one to match", *settings_.queues, rx_queues_);
+    }
+
+    rte_eth_conf conf{};
+    if ((info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) != 0) {
+        conf.txmode.offloads |= RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
+        most_segments_ = std::max<std::uint16_t>(info.tx_desc_lim.nb_mtu_seg_max, 1);
+    }
+    if (!driver_.is_software()) {
+        conf.rxmode.mtu = std::max<std::uint16_t>(settings_.mtu, RTE_ETHER_MTU);
+        const unsigned longest =
+            std::min<unsigned>(info.max_mtu, info.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
+        if (settings_.mtu > longest) {
+            return fail("mtu {} is more than the {} driver carries ({}); lower it", settings_.mtu, driver_name_,
+                        longest);
+        }
+        conf.rx_adv_conf.rss_conf.rss_hf =
+            info.flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_TCP);
+        conf.rxmode.mq_mode = conf.rx_adv_conf.rss_conf.rss_hf != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE;
+    }
+    if (const int status = rte_eth_dev_configure(id_, rx_queues_, tx_queues_, &conf); status != 0) {
+        return fail("the {} driver refuses {} queues with mtu {}: {}", driver_name_, rx_queues_, settings_.mtu,
+                    cause_of(status));
+    }
+    // Some drivers act on the MTU only when it is set a second time, this way.
+    const int status = conf.rxmode.mtu > RTE_ETHER_MTU ? rte_eth_dev_set_mtu(id_, conf.rxmode.mtu) : 0;
+    if (status != 0 && status != -ENOTSUP) {
+        return fail("the {} driver refuses mtu {} ({}); lower it", driver_name_, settings_.mtu, cause_of(status));
+    }
+    return {};
+}
+
+Result<> Device::start() {
+    std::uint16_t rx_size = descriptors;
+    std::uint16_t tx_size = descriptors;
+    int status = rte_eth_dev_adjust_nb_rx_tx_desc(id_, &rx_size, &tx_size);
+    const auto socket = static_cast<unsigned>(rte_eth_dev_socket_id(id_));
+    for (std::uint16_t queue = 0; status == 0 && queue < rx_queues_; ++queue) {
+        status = rte_eth_rx_queue_setup(id_, queue, rx_size, socket, nullptr, pool_.get());
+    }
+    for (std::uint16_t queue = 0; status == 0 && queue < tx_queues_; ++queue) {
+        status = rte_eth_tx_queue_setup(id_, queue, tx_size, socket, nullptr);
+    }
+    if (status == 0) {
+        status = rte_eth_dev_start(id_);
+    }
+    if (status != 0) {
+        return fail("the device did not start ({}); {}", cause_of(status), driver_.probe_remedy());
+    }
+    accept(mac_);
+    if (driver_.is_software() || rte_eth_allmulticast_enable(id_) != 0) {
+        accept(broadcast_mac);
+    }
+    return {};
+}
+
+void Device::accept(const MacAddress& mac) {
+    auto address = load<rte_ether_addr>(mac.bytes.data());
+    const bool filtered =
+        !driver_.is_software() && !mac.is_multicast() && rte_eth_dev_mac_addr_add(id_, &address, 0) == 0;
+    if (!filtered && rte_eth_promiscuous_get(id_) != 1) {
+        made_promiscuous_ = rte_eth_promiscuous_enable(id_) == 0;
+    }
+}
+
+bool Device::link_is_up() const {
+    if (const auto known = driver_.kernel_link_state()) {
+        return *known;
+    }
+    rte_eth_link link{};
+    return rte_eth_link_get_nowait(id_, &link) != 0 || link.link_status == RTE_ETH_LINK_UP;
+}
+
+Device::Statistics Device::statistics() const {
+    rte_eth_stats stats{};
+    rte_eth_stats_get(id_, &stats);
+    return {stats.ipackets, stats.ibytes, stats.imissed, stats.ierrors, stats.opackets, stats.obytes, stats.oerrors};
+}
+
+}  // namespace isthmus

@@ -1,0 +1,72 @@
+// A DPDK Ethernet device, set up and started, with its buffers.
+#pragma once
+
+#include <vector>
+
+#include "dataplane/dpdk/pool.hpp"
+#include "dataplane/ethernet/driver.hpp"
+
+namespace isthmus {
+
+struct DeviceSettings {
+    std::string device;
+    std::optional<MacAddress> mac;
+    std::uint16_t mtu = 1500;
+    std::vector<std::size_t> workers;  // those that own its queues
+    std::size_t worker_count = 1;      // of the gateway
+    std::optional<std::uint16_t> queues;
+
+    Pool::Shape pool_shape() const;
+};
+
+class Device {
+public:
+    struct Statistics {
+        std::uint64_t rx_packets = 0;
+        std::uint64_t rx_bytes = 0;
+        std::uint64_t rx_missed = 0;
+        std::uint64_t rx_errors = 0;
+        std::uint64_t tx_packets = 0;
+        std::uint64_t tx_bytes = 0;
+        std::uint64_t tx_errors = 0;
+    };
+
+    static Result<std::unique_ptr<Device>> open(const DeviceSettings& settings);
+    Device(const Device&) = delete;
+    Device& operator=(const Device&) = delete;
+    ~Device();
+
+    /// Lets frames for `mac` through, by a filter or else by letting everything through. Workers filter in any case.
+    void accept(const MacAddress& mac);
+
+    bool link_is_up() const;
+    Statistics statistics() const;
+
+    const DeviceSettings& settings() const { return settings_; }
+    std::uint16_t id() const { return id_; }
+    const std::string& driver_name() const { return driver_name_; }
+    const MacAddress& mac() const { return mac_; }
+    std::uint16_t rx_queues() const { return rx_queues_; }
+    std::uint16_t tx_queues() const { return tx_queues_; }
+    /// The longest chain that it can send.
+    std::uint16_t most_segments() const { return most_segments_; }
+    const Pool& pool() const { return pool_; }
+
+private:
+    Device(const DeviceSettings& settings, std::uint16_t id);
+    Result<> configure();
+    Result<> start();
+
+    DeviceSettings settings_;
+    Driver driver_;
+    std::uint16_t id_;
+    Pool pool_;
+    std::string driver_name_;
+    MacAddress mac_;
+    std::uint16_t rx_queues_ = 1;
+    std::uint16_t tx_queues_ = 1;
+    std::uint16_t most_segments_ = 1;
+    bool made_promiscuous_ = false;
+};
+
+}  // namespace isthmus

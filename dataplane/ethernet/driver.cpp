@@ -1,0 +1,162 @@
+#include "dataplane/ethernet/driver.hpp"
+
+#include <linux/capability.h>
+#include <net/if.h>
+#include <rte_pci.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "dataplane/descriptor.hpp"
+#include "lib/base/bits.hpp"
+#include "lib/base/format.hpp"
+
+namespace isthmus {
+namespace {
+
+constexpr unsigned tap_mtu = 1500;
+constexpr unsigned af_packet_default_frame = 2048;
+// In a slot of the kernel's receive ring, the IP header starts here.
+constexpr unsigned af_packet_overhead = 80;
+
+bool has_capability(unsigned capability) {
+    __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+    return syscall(SYS_capget, &header, sets.data()) == 0 && (sets[0].effective >> capability & 1) != 0;
+}
+
+std::optional<ifreq> ask_kernel(const std::string& interface, unsigned long request, ifreq argument = {}) {
+    const Descriptor socket_for_ioctl{socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+    interface.copy(argument.ifr_name, IFNAMSIZ - 1);
+    const bool done = interface.size() < IFNAMSIZ && ioctl(socket_for_ioctl.get(), request, &argument) == 0;
+    return done ? std::optional{argument} : std::nullopt;
+}
+
+}  // namespace
+
+bool Driver::is_pci() const {
+    rte_pci_addr address{};
+    return device_.starts_with("pci:") || device_.starts_with("bus=pci") ||
+           rte_pci_addr_parse(device_.substr(0, device_.find(',')).c_str(), &address) == 0;
+}
+
+bool Driver::is_software() const {
+    return has_fixed_queues() || is("net_tap") || is("net_memif") || is("net_null");
+}
+
+bool Driver::has_fixed_queues() const {
+    return is("net_af_packet") || is("net_pcap") || is("net_vhost") || is("net_ring");
+}
+
+unsigned Driver::least_buffer_size() const {
+    return is("net_af_packet") ? number("framesz", af_packet_default_frame) : 0;
+}
+
+Result<> Driver::check(unsigned mtu) const {
+    const auto interface = kernel_interface();
+    if (interface && !has_capability(CAP_NET_RAW)) {
+        return fail("opening {} needs CAP_NET_RAW; run as root, or grant that capability", *interface);
+    }
+    if ((is("net_tap") || is("net_af_packet")) && !has_capability(CAP_NET_ADMIN)) {
+        return fail("this driver needs CAP_NET_ADMIN; run as root, or grant that capability");
+    }
+    if (is("net_tap") && mtu > tap_mtu) {
+        return fail("mtu {} is more than the tap driver can send ({}); for jumbo frames use net_af_packet on a veth",
+                    mtu, tap_mtu);
+    }
+    if (interface) {
+        const auto answer = ask_kernel(*interface, SIOCGIFMTU);
+        if (!answer) {
+            return fail("there is no network interface {}; create it, or see `ip link` for the names", *interface);
+        }
+        if (static_cast<unsigned>(answer->ifr_mtu) < mtu) {
+            return fail("mtu {0} is more than {1} carries ({2}); raise that with `ip link set {1} mtu {0}`", mtu,
+                        *interface, answer->ifr_mtu);
+        }
+    }
+    return is("net_af_packet") ? check_af_packet(mtu) : Result<>{};
+}
+
+Result<> Driver::check_af_packet(unsigned mtu) const {
+    const unsigned frame = least_buffer_size();
+    const auto page = static_cast<unsigned>(getpagesize());
+    const unsigned enough = std::max(page, std::bit_ceil(mtu + af_packet_overhead));
+    if (frame < mtu + af_packet_overhead) {
+        return fail(
+            "mtu {0} needs af_packet frames of {0} + {1} bytes, and they have {2}; put framesz={3},blocksz={3} "
+            "in the device",
+            mtu, af_packet_overhead, frame, enough);
+    }
+    // The driver takes its frames to be contiguous.
+    if (number("blocksz", page) % frame != 0) {
+        return fail("af_packet's blocksz must be a multiple of its framesz; put framesz={0},blocksz={0} in the device",
+                    enough);
+    }
+    return {};
+}
+
+std::string Driver::probe_remedy() const {
+    if (is_pci()) {
+        return "check the address and its kernel driver with `dpdk-devbind.py --status`";
+    }
+    return "check the driver's name and arguments, and that its librte-net package is installed";
+}
+
+void Driver::separate_kernel_mac(unsigned if_index, const MacAddress& ours) const {
+    std::array<char, IFNAMSIZ> name{};
+    if (!is("net_tap") || if_indextoname(if_index, name.data()) == nullptr) {
+        return;
+    }
+    auto request = ask_kernel(name.data(), SIOCGIFHWADDR);
+    if (request && load<MacAddress>(request->ifr_hwaddr.sa_data) == ours) {
+        MacAddress theirs = ours;
+        theirs.bytes[0] = (theirs.bytes[0] | 0x02) ^ 0x04;
+        store(request->ifr_hwaddr.sa_data, theirs);
+        ask_kernel(name.data(), SIOCSIFHWADDR, *request);
+    }
+}
+
+std::optional<bool> Driver::kernel_link_state() const {
+    if (is("net_tap")) {
+        return true;  // the driver looks for its other end by name, and loses it to another namespace
+    }
+    const auto interface = kernel_interface();
+    if (!interface) {
+        return std::nullopt;
+    }
+    const auto answer = ask_kernel(*interface, SIOCGIFFLAGS);
+    return answer && (answer->ifr_flags & IFF_RUNNING) != 0;
+}
+
+bool Driver::is(std::string_view driver) const {
+    std::string_view name = device_;
+    if (name.starts_with("vdev:")) {
+        name.remove_prefix(5);
+    }
+    // DPDK still takes the drivers' older names, which begin with "eth_".
+    return (name.starts_with("net_") || name.starts_with("eth_")) && name.substr(4).starts_with(driver.substr(4));
+}
+
+std::optional<std::string> Driver::argument(std::string_view key) const {
+    const std::string marker = fmt::format(",{}=", key);
+    const std::size_t found = device_.find(marker);
+    if (found == std::string::npos) {
+        return std::nullopt;
+    }
+    const std::string rest = device_.substr(found + marker.size());
+    return rest.substr(0, rest.find(','));
+}
+
+unsigned Driver::number(std::string_view key, unsigned otherwise) const {
+    const auto text = argument(key);
+    return text ? std::strtoul(text->c_str(), nullptr, 10) : otherwise;
+}
+
+std::optional<std::string> Driver::kernel_interface() const {
+    return is("net_af_packet") || is("net_pcap") ? argument("iface") : std::nullopt;
+}
+
+}  // namespace isthmus

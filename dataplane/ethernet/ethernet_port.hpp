@@ -1,0 +1,53 @@
+#pragma once
+
+#include "dataplane/ethernet/device.hpp"
+#include "dataplane/port.hpp"
+#include "dataplane/tables/reclaimer.hpp"
+
+namespace isthmus {
+
+class Queues;
+
+/// IP over Ethernet on a DPDK device: an `ethernet` port, and also the underlay of a `roce` port.
+class EthernetPort final : public Port {
+public:
+    /// What an interface answers to.
+    struct Binding {
+        VlanId vlan;
+        MacAddress mac;
+        InterfaceId interface{};
+    };
+
+    EthernetPort(std::size_t index, std::unique_ptr<Device> device, Reclaimer& reclaimer);
+    ~EthernetPort() override;
+
+    void poll(Worker& worker) override;
+    void send(Worker& worker, std::span<Outbound> packets) override;
+    /// Worker: the second half of poll(), for frames that the caller took from the queues.
+    void input(Worker& worker, std::span<rte_mbuf*> frames) const;
+
+    std::optional<PortEvent> poll_event() override;
+    void bind(const Binding& binding);
+    std::unique_ptr<Endpoint> make_endpoint(const Binding& from, const MacAddress& to, std::uint16_t mtu);
+
+    Device& device() { return *device_; }
+    Queues& queues() { return *queues_; }
+
+private:
+    struct Bindings {
+        std::vector<Binding> sorted;               // by VLAN
+        std::array<std::uint16_t, 4097> starts{};  // where each VLAN's begin
+
+        std::span<const Binding> in(VlanId vlan) const {
+            return {sorted.data() + starts[vlan.value], sorted.data() + starts[vlan.value + 1]};
+        }
+    };
+
+    std::unique_ptr<Device> device_;
+    std::unique_ptr<Queues> queues_;
+    Reclaimer& reclaimer_;
+    Published<Bindings> bindings_;
+    std::optional<PortEvent> reported_;
+};
+
+}  // namespace isthmus

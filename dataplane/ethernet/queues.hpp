@@ -1,0 +1,39 @@
+// Shares a device's queues among the workers. Each queue belongs to one. A worker with no send queue hands its frames
+// to one that has, always the same, so a flow stays in order.
+#pragma once
+
+#include "dataplane/dpdk/ring.hpp"
+#include "dataplane/ethernet/device.hpp"
+
+struct rte_mbuf;
+
+namespace isthmus {
+
+class Worker;
+
+class Queues {
+public:
+    explicit Queues(const Device& device);
+
+    /// Also sends what other workers handed over. Returns the part of `space` that was filled.
+    std::span<rte_mbuf*> receive(Worker& worker, std::span<rte_mbuf*> space);
+    /// What the queue or the ring does not take is dropped: a worker never waits.
+    void transmit(Worker& worker, std::span<rte_mbuf*> frames);
+
+private:
+    struct alignas(RTE_CACHE_LINE_SIZE) Share {
+        std::vector<std::uint16_t> rx_queues;
+        std::size_t next_rx = 0;
+        std::uint16_t tx_queue = 0;
+        std::unique_ptr<Ring<rte_mbuf*>> to_owner;  // set if it has no send queue
+        std::vector<Ring<rte_mbuf*>*> from_others;
+    };
+
+    std::span<rte_mbuf*> flatten_long_chains(Worker& worker, std::span<rte_mbuf*> frames) const;
+    void send(Worker& worker, const Share& share, std::span<rte_mbuf*> frames) const;
+
+    const Device& device_;
+    std::vector<Share> shares_;  // by worker
+};
+
+}  // namespace isthmus

@@ -1,0 +1,220 @@
+// The software transport's receive stage: GID match, ICRC, queue pair, keys.
+#include "dataplane/fabric/packet_icrc.hpp"
+#include "dataplane/fabric/soft_transport.hpp"
+#include "dataplane/worker/worker.hpp"
+
+namespace isthmus {
+namespace {
+
+using Receiver = TransportState::Receiver;
+
+constexpr std::size_t immediate_size = 4;
+
+struct Datagram {
+    Bth bth;
+    Deth deth;
+};
+
+/// The checks and the delivery of one burst.
+class Intake {
+public:
+    Intake(Worker& worker, const TransportState& state, LinkLayer link_layer, Burst<Completion>& completions)
+        : worker_(worker), state_(state), link_layer_(link_layer), completions_(completions) {}
+
+    /// Returns why the packet goes nowhere.
+    std::optional<Drop> take(const Arrival& arrival) {
+        if (arrival.destination.gid.is_multicast()) [[unlikely]] {
+            return take_multicast(arrival);
+        }
+        const auto entry = state_.gids.match(arrival.destination);
+        if (!entry) [[unlikely]] {
+            return Drop::no_gid_entry;
+        }
+        const Datagram* datagram = nullptr;
+        if (const auto fault = unwrap(arrival, datagram)) [[unlikely]] {
+            return fault;
+        }
+        const Qpn qpn = datagram->bth.destination();
+        const Receiver* const receiver = state_.receiver(qpn);
+        if (receiver == nullptr) [[unlikely]] {
+            if (qpn == multicast_qpn) {
+                return take_peer_copy(arrival, *datagram, *entry);
+            }
+            return qpn == subnet_management_qpn ? Drop::management_unsupported : Drop::unknown_qp;
+        }
+        if (const auto refusal = check(arrival, *datagram, *receiver, *entry)) [[unlikely]] {
+            return refusal;
+        }
+        if (qpn == general_services_qpn && !is_carried(arrival.mbuf)) [[unlikely]] {
+            return Drop::management_unsupported;
+        }
+        return complete({arrival.mbuf, receiver->context, *entry, datagram->deth.source(), arrival.network});
+    }
+
+private:
+    /// A packet for several queue pairs: the last that takes it gets the original, and the others clones.
+    struct Copies {
+        const Arrival& arrival;
+        const Datagram& datagram;
+        Drop refusal;
+        const Receiver* taker = nullptr;
+        GidIndex entry;
+    };
+
+    /// Checks what concerns the packet alone, and leaves only its payload in the mbuf.
+    static std::optional<Drop> unwrap(const Arrival& arrival, const Datagram*& datagram) {
+        rte_mbuf* const mbuf = arrival.mbuf;
+        const auto* bth = header_at<Bth>(head_of(mbuf), arrival.bth_offset);
+        if (bth == nullptr || mbuf->pkt_len < arrival.bth_offset + sizeof(Bth) + icrc_size) [[unlikely]] {
+            return Drop::roce_truncated;
+        }
+        if (!sum_packet(arrival.network, mbuf, 0).verifies()) [[unlikely]] {
+            return Drop::bad_icrc;
+        }
+        if (bth->version() != 0) [[unlikely]] {
+            return Drop::roce_malformed;
+        }
+        std::size_t headers = arrival.bth_offset + sizeof(Datagram);
+        if (bth->opcode != Opcode::ud_send_only) [[unlikely]] {
+            if (bth->opcode != Opcode::ud_send_only_with_immediate) {
+                return Drop::unsupported_opcode;
+            }
+            headers += immediate_size;
+        }
+        const std::size_t overhead = headers + bth->pad_count() + icrc_size;
+        if (mbuf->data_len < headers || mbuf->pkt_len < overhead) [[unlikely]] {
+            return Drop::roce_truncated;
+        }
+        datagram = reinterpret_cast<const Datagram*>(bth);
+        const std::size_t payload_size = mbuf->pkt_len - overhead;
+        pull(mbuf, headers);
+        truncate(mbuf, payload_size);
+        return std::nullopt;
+    }
+
+    std::optional<Drop> check(const Arrival& arrival, const Datagram& datagram, const Receiver& receiver,
+                              GidIndex entry) const {
+        if (!receiver.accepts[entry.slot()]) [[unlikely]] {
+            return Drop::gid_not_accepted;
+        }
+        if (!receiver.pkey.admits(datagram.bth.pkey())) [[unlikely]] {
+            return Drop::bad_pkey;
+        }
+        if (receiver.qkey != datagram.deth.qkey()) [[unlikely]] {
+            return Drop::bad_qkey;
+        }
+        if (arrival.mbuf->pkt_len > receiver.mtu) [[unlikely]] {
+            return Drop::payload_too_long;
+        }
+        if (!state_.gids.find(entry)->reaches(arrival.source)) [[unlikely]] {
+            return Drop::source_unreachable;
+        }
+        return std::nullopt;
+    }
+
+    bool is_carried(const rte_mbuf* mbuf) const {
+        const auto* mad = header_at<Mad>(head_of(mbuf));
+        return mad != nullptr && carries(link_layer_, mad->management_class);
+    }
+
+    std::optional<Drop> complete(const Completion& completion) {
+        if (completions_.full()) [[unlikely]] {
+            return Drop::burst_full;
+        }
+        completions_.push(completion);
+        return std::nullopt;
+    }
+
+    [[gnu::cold]] std::optional<Drop> take_multicast(const Arrival& arrival) {
+        const std::span candidates = state_.attachments_to(arrival.destination.gid);
+        if (std::ranges::count(candidates, arrival.destination, &TransportState::Attachment::group) == 0) {
+            return Drop::group_not_attached;
+        }
+        const Datagram* datagram = nullptr;
+        if (const auto fault = unwrap(arrival, datagram)) {
+            return fault;
+        }
+        if (datagram->bth.destination() != multicast_qpn) {
+            return Drop::unknown_qp;
+        }
+        Copies copies{arrival, *datagram, Drop::group_not_attached};
+        for (const TransportState::Attachment& attachment : candidates) {
+            if (attachment.group == arrival.destination) {
+                offer(copies, *state_.receiver(attachment.qpn), attachment.entry);
+            }
+        }
+        return finish(copies);
+    }
+
+    /// Multicast that a node with a `peers` list sent to our own address.
+    [[gnu::cold]] std::optional<Drop> take_peer_copy(const Arrival& arrival, const Datagram& datagram, GidIndex entry) {
+        Copies copies{arrival, datagram, Drop::gid_not_accepted};
+        for (const Receiver& receiver : state_.receivers) {
+            if (receiver.qpn != general_services_qpn && receiver.accepts[entry.slot()]) {
+                offer(copies, receiver, entry);
+            }
+        }
+        return finish(copies);
+    }
+
+    void offer(Copies& copies, const Receiver& receiver, GidIndex entry) {
+        if (&receiver == copies.taker) {
+            return;  // attached more than once
+        }
+        if (is_own(copies, receiver)) {
+            copies.refusal = Drop::own_multicast;
+        } else if (const auto refusal = check(copies.arrival, copies.datagram, receiver, entry)) {
+            copies.refusal = *refusal;
+        } else {
+            if (copies.taker != nullptr) {
+                complete_clone(copies);
+            }
+            copies.taker = &receiver;
+            copies.entry = entry;
+        }
+    }
+
+    /// Whether it came from this very queue pair, through any of its entries in this VLAN and version.
+    bool is_own(const Copies& copies, const Receiver& receiver) const {
+        if (copies.datagram.deth.source() != receiver.qpn) {
+            return false;
+        }
+        return std::ranges::any_of(state_.attachments_to(copies.arrival.destination.gid), [&](const auto& attachment) {
+            return attachment.qpn == receiver.qpn && attachment.group == copies.arrival.destination &&
+                   state_.gids.find(attachment.entry)->key.gid == copies.arrival.source;
+        });
+    }
+
+    static Completion completion_for(const Copies& copies, rte_mbuf* mbuf) {
+        return {mbuf, copies.taker->context, copies.entry, copies.datagram.deth.source(), copies.arrival.network, true};
+    }
+
+    void complete_clone(const Copies& copies) {
+        rte_mbuf* const clone = rte_pktmbuf_clone(copies.arrival.mbuf, worker_.spare());
+        if (const auto fault = clone == nullptr ? Drop::no_buffer : complete(completion_for(copies, clone))) {
+            worker_.drop(clone, *fault);
+        }
+    }
+
+    std::optional<Drop> finish(const Copies& copies) {
+        return copies.taker == nullptr ? copies.refusal : complete(completion_for(copies, copies.arrival.mbuf));
+    }
+
+    Worker& worker_;
+    const TransportState& state_;
+    LinkLayer link_layer_;
+    Burst<Completion>& completions_;
+};
+
+}  // namespace
+
+void SoftTransport::receive(Worker& worker, std::span<const Arrival> arrivals, Burst<Completion>& completions) const {
+    Intake intake{worker, *state_.get(), link_layer(), completions};
+    for (const Arrival& arrival : arrivals) {
+        if (const auto fault = intake.take(arrival)) [[unlikely]] {
+            worker.drop(arrival.mbuf, *fault);
+        }
+    }
+}
+
+}  // namespace isthmus

@@ -1,0 +1,82 @@
+// The boundary between IPoIB and a fabric, shaped like verbs so that an adapter and the software transport both fit
+// behind it. Workers cross it once a burst; everything else is for the control thread.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "dataplane/burst.hpp"
+#include "dataplane/port.hpp"
+#include "lib/ib/address_vector.hpp"
+#include "lib/ib/management.hpp"
+
+namespace isthmus {
+
+/// Addresses datagrams from one queue pair to one other, or to a group. It must outlive the sends that use it.
+class AddressHandle {
+public:
+    virtual ~AddressHandle() = default;
+};
+
+struct SendRequest {
+    rte_mbuf* mbuf = nullptr;
+    const AddressHandle* handle = nullptr;
+    std::uint32_t flow = 0;  // packets with the same value take the same path
+};
+
+/// A datagram that passed every check, with the transport's headers and trailer off.
+struct Completion {
+    /// The context of QP1.
+    static constexpr std::uint32_t management = UINT32_MAX;
+
+    rte_mbuf* mbuf = nullptr;
+    std::uint32_t context = 0;  // of the queue pair
+    GidIndex entry;             // the one that it matched
+    Qpn source;
+    NetworkType network{};
+    bool multicast = false;
+};
+
+/// An unreliable-datagram queue pair. It receives nothing until it is configured, and nothing once it is destroyed.
+class QueuePair {
+public:
+    struct Attributes {
+        Pkey pkey;
+        Qkey qkey;
+        std::uint16_t mtu = 0;
+        std::vector<GidIndex> entries;  // those that it accepts, and may send through
+    };
+
+    virtual ~QueuePair() = default;
+
+    virtual Qpn qpn() const = 0;
+    virtual Result<> configure(const Attributes& attributes) = 0;
+    virtual Result<std::unique_ptr<AddressHandle>> create_address_handle(const AddressVector& to, Qpn qpn) = 0;
+    /// Attachments are counted. A queue pair never gets its own multicast back.
+    virtual Result<> attach(const AddressVector& group) = 0;
+    virtual void detach(const AddressVector& group) = 0;
+};
+
+class FabricPort {
+public:
+    FabricPort() = default;
+    FabricPort(const FabricPort&) = delete;
+    FabricPort& operator=(const FabricPort&) = delete;
+    virtual ~FabricPort() = default;
+
+    /// Worker.
+    virtual void poll(Worker& worker, Burst<Completion>& completions) = 0;
+    /// Worker: sends or drops each, and never blocks.
+    virtual void post_send(Worker& worker, std::span<SendRequest> requests) = 0;
+
+    virtual LinkLayer link_layer() const = 0;
+    /// Valid until the table next changes.
+    virtual const GidTable& gids() const = 0;
+    /// `context` comes back in its completions. Without a QPN it gets the lowest free one.
+    virtual Result<std::unique_ptr<QueuePair>> create_queue_pair(std::uint32_t context, std::optional<Qpn> qpn) = 0;
+    /// Fails at once for a class that the link layer does not carry.
+    virtual Result<> send_mad(const AddressVector& to, const Mad& mad) = 0;
+    virtual std::optional<PortEvent> poll_event() = 0;
+};
+
+}  // namespace isthmus

@@ -1,0 +1,55 @@
+#include "dataplane/fabric/roce_port.hpp"
+
+#include "dataplane/ethernet/frame.hpp"
+#include "dataplane/ethernet/queues.hpp"
+#include "dataplane/worker/worker.hpp"
+#include "lib/roce/framing.hpp"
+
+namespace isthmus {
+
+void RocePort::poll(Worker& worker, Burst<Completion>& completions) {
+    std::array<rte_mbuf*, burst_size> space;
+    const std::span frames = underlay_.queues().receive(worker, space);
+    if (frames.empty()) {
+        return;
+    }
+    for (const rte_mbuf* mbuf : frames) {
+        rte_prefetch0(data_of(mbuf));
+    }
+    Burst<Arrival> arrivals;
+    Burst<rte_mbuf*> others;
+    for (rte_mbuf* mbuf : frames) {
+        const auto frame = parse_frame(mbuf);
+        if (!frame || !is_roce(frame->type, head_of(mbuf).subspan(frame->header_size))) [[unlikely]] {
+            others.push(mbuf);
+            continue;
+        }
+        pull(mbuf, frame->header_size);
+        NetworkHeader network;
+        if (const auto fault = read_network_header(frame->type, head_of(mbuf), network)) [[unlikely]] {
+            worker.drop(mbuf, *fault);
+            continue;
+        }
+        if (network.packet_size > mbuf->pkt_len) [[unlikely]] {
+            worker.drop(mbuf, Drop::roce_truncated);
+            continue;
+        }
+        truncate(mbuf, network.packet_size);
+        const RoceVersion version = network.type == NetworkType::roce_v1 ? RoceVersion::v1 : RoceVersion::v2;
+        arrivals.push({mbuf,
+                       {network.destination, frame->header->destination, frame->vlan, version},
+                       network.source,
+                       network.type,
+                       network.bth_offset});
+    }
+    receive(worker, arrivals, completions);
+    if (!others.empty()) [[unlikely]] {
+        underlay_.input(worker, others);
+    }
+}
+
+void RocePort::transmit(Worker& worker, std::span<rte_mbuf*> frames) {
+    underlay_.queues().transmit(worker, frames);
+}
+
+}  // namespace isthmus

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "dataplane/ethernet/ethernet_port.hpp"
+#include "dataplane/fabric/soft_transport.hpp"
+
+namespace isthmus {
+
+/// The software transport in RoCEv1 and RoCEv2 framing. Frames that are not RoCE go to the underlay's own interfaces.
+class RocePort final : public SoftTransport {
+public:
+    RocePort(EthernetPort& underlay, Reclaimer& reclaimer, Channel& channel)
+        : SoftTransport(underlay.device().settings().worker_count, reclaimer, channel), underlay_(underlay) {}
+
+    void poll(Worker& worker, Burst<Completion>& completions) override;
+
+    LinkLayer link_layer() const override { return LinkLayer::ethernet; }
+    std::optional<PortEvent> poll_event() override { return underlay_.poll_event(); }
+
+private:
+    DatagramTemplate frame(const GidKey& source, const AddressVector& to, const DatagramRoute& route) const override {
+        return DatagramTemplate::for_roce(source, to, route);
+    }
+    void transmit(Worker& worker, std::span<rte_mbuf*> frames) override;
+
+    EthernetPort& underlay_;
+};
+
+}  // namespace isthmus

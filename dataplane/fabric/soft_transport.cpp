@@ -1,0 +1,159 @@
+// The control thread's side of the software transport.
+#include "dataplane/fabric/soft_transport.hpp"
+
+#include "dataplane/worker/channel.hpp"
+#include "lib/base/format.hpp"
+
+namespace isthmus {
+namespace {
+
+using Receiver = TransportState::Receiver;
+using Attachment = TransportState::Attachment;
+
+constexpr Qpn first_free_qpn{0x100};
+
+}  // namespace
+
+class SoftTransport::SoftQueuePair final : public QueuePair {
+public:
+    SoftQueuePair(SoftTransport& transport, Qpn qpn) : transport_(transport), qpn_(qpn) {}
+    SoftQueuePair(const SoftQueuePair&) = delete;
+    SoftQueuePair& operator=(const SoftQueuePair&) = delete;
+
+    ~SoftQueuePair() override {
+        transport_.change([&](TransportState& state) {
+            std::erase_if(state.receivers, [&](const Receiver& receiver) { return receiver.qpn == qpn_; });
+            std::erase_if(state.attachments, [&](const Attachment& attachment) { return attachment.qpn == qpn_; });
+        });
+    }
+
+    Qpn qpn() const override { return qpn_; }
+
+    Result<> configure(const Attributes& attributes) override {
+        std::bitset<GidTable::capacity> accepts;
+        for (const GidIndex index : attributes.entries) {
+            if (transport_.gids().find(index) == nullptr) {
+                return fail("GID entry {} has been removed", index.slot());
+            }
+            accepts.set(index.slot());
+        }
+        transport_.change([&](TransportState& state) {
+            Receiver& receiver = *state.receiver(qpn_);
+            receiver = {qpn_, attributes.pkey, attributes.qkey, attributes.mtu, receiver.context, accepts};
+        });
+        return {};
+    }
+
+    Result<std::unique_ptr<AddressHandle>> create_address_handle(const AddressVector& to, Qpn qpn) override {
+        return transport_.create_address_handle(qpn_, to, qpn);
+    }
+
+    Result<> attach(const AddressVector& group) override {
+        return transport_.entry_for(qpn_, group.entry).map([&](const GidEntry& entry) {
+            const Attachment attachment{{group.gid, group.mac, entry.key.vlan, entry.key.version}, qpn_, group.entry};
+            transport_.change([&](TransportState& state) {
+                auto& all = state.attachments;
+                all.insert(std::ranges::upper_bound(all, attachment.order(), {}, &Attachment::order), attachment);
+            });
+        });
+    }
+
+    void detach(const AddressVector& group) override {
+        transport_.change([&](TransportState& state) {
+            const auto found =
+                std::ranges::find(state.attachments, std::tie(group.gid, qpn_, group.entry), &Attachment::order);
+            if (found != state.attachments.end()) {
+                state.attachments.erase(found);
+            }
+        });
+    }
+
+private:
+    SoftTransport& transport_;
+    const Qpn qpn_;
+};
+
+SoftTransport::SoftTransport(std::size_t workers, Reclaimer& reclaimer, Channel& channel)
+    : reclaimer_(reclaimer), channel_(channel), sequences_(workers) {
+    Receiver general_services{general_services_qpn, default_pkey, general_services_qkey, sizeof(Mad),
+                              Completion::management};
+    state_.publish({.receivers = {general_services}}, reclaimer_);
+}
+
+Result<std::unique_ptr<QueuePair>> SoftTransport::create_queue_pair(std::uint32_t context, std::optional<Qpn> qpn) {
+    const TransportState& current = *state_.get();
+    if (qpn && (*qpn <= general_services_qpn || *qpn >= multicast_qpn || current.receiver(*qpn) != nullptr)) {
+        return fail("QPN {} is reserved or in use", *qpn);
+    }
+    Qpn chosen = qpn.value_or(first_free_qpn);
+    for (const Receiver& receiver : current.receivers) {
+        chosen.value += receiver.qpn == chosen ? 1 : 0;
+    }
+    change([&](TransportState& state) {
+        state.receivers.insert(std::ranges::lower_bound(state.receivers, chosen, {}, &Receiver::qpn),
+                               {.qpn = chosen, .context = context});
+    });
+    return std::make_unique<SoftQueuePair>(*this, chosen);
+}
+
+Result<> SoftTransport::send_mad(const AddressVector& to, const Mad& mad) {
+    return check_carried(link_layer(), mad.management_class)
+        .and_then([&] { return create_address_handle(general_services_qpn, to, general_services_qpn); })
+        .map([&](std::unique_ptr<AddressHandle> handle) {
+            channel_.post_send(*this, std::move(handle), bytes_of(mad));
+        });
+}
+
+Result<GidIndex> SoftTransport::add_gid(const GidEntry& entry) {
+    GidTable table = gids();
+    const auto index = table.add(entry);
+    if (!index) {
+        return fail("{}", describe(index.error()));
+    }
+    change([&](TransportState& state) {
+        state.gids = std::move(table);
+        state.receiver(general_services_qpn)->accepts.set(index->slot());
+    });
+    return *index;
+}
+
+void SoftTransport::remove_gid(GidIndex index) {
+    change([&](TransportState& state) {
+        if (!state.gids.remove(index)) {
+            return;
+        }
+        for (Receiver& receiver : state.receivers) {
+            receiver.accepts.reset(index.slot());
+        }
+        std::erase_if(state.attachments, [&](const Attachment& attachment) { return attachment.entry == index; });
+    });
+}
+
+void SoftTransport::change(const std::function<void(TransportState&)>& edit) {
+    TransportState next = *state_.get();
+    edit(next);
+    state_.publish(std::move(next), reclaimer_);
+}
+
+Result<GidEntry> SoftTransport::entry_for(Qpn qpn, GidIndex index) const {
+    const GidEntry* const entry = gids().find(index);
+    if (entry == nullptr || !state_.get()->receiver(qpn)->accepts[index.slot()]) {
+        return fail("queue pair {} does not accept GID entry {}", qpn, index.slot());
+    }
+    return *entry;
+}
+
+Result<std::unique_ptr<AddressHandle>> SoftTransport::create_address_handle(Qpn from, const AddressVector& to,
+                                                                            Qpn qpn) const {
+    const auto entry = entry_for(from, to.entry);
+    if (!entry) {
+        return failure_of(entry);
+    }
+    if (!to.gid.is_multicast() && !entry->reaches(to.gid)) {
+        return fail("{} cannot be reached from {}", to.gid, entry->key.gid);
+    }
+    const Receiver& sender = *state_.get()->receiver(from);
+    return std::make_unique<SoftAddressHandle>(to.entry, frame(entry->key, to, {from, qpn, sender.pkey, sender.qkey}));
+}
+
+}  // namespace isthmus

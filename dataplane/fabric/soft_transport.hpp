@@ -1,0 +1,71 @@
+// InfiniBand's unreliable datagram service in software. A subclass supplies the framing and moves the frames.
+// There is no state for each packet, so every worker sends and receives on every queue pair.
+#pragma once
+
+#include "dataplane/fabric/fabric_port.hpp"
+#include "dataplane/fabric/transport_state.hpp"
+#include "dataplane/tables/reclaimer.hpp"
+#include "lib/ib/datagram_template.hpp"
+
+namespace isthmus {
+
+class Channel;
+
+/// A packet whose framing has been read. Its mbuf begins where its ICRC does, and ends with that.
+struct Arrival {
+    rte_mbuf* mbuf = nullptr;
+    GidKey destination;
+    Gid source;
+    NetworkType network{};
+    std::uint8_t bth_offset = 0;
+};
+
+class SoftTransport : public FabricPort {
+public:
+    void post_send(Worker& worker, std::span<SendRequest> requests) final;
+
+    const GidTable& gids() const final { return state_.get()->gids; }
+    Result<std::unique_ptr<QueuePair>> create_queue_pair(std::uint32_t context, std::optional<Qpn> qpn) final;
+    Result<> send_mad(const AddressVector& to, const Mad& mad) final;
+
+    Result<GidIndex> add_gid(const GidEntry& entry);
+    /// Queue pairs stop accepting the entry, its attachments end, and sends through it are dropped.
+    void remove_gid(GidIndex index);
+
+protected:
+    SoftTransport(std::size_t workers, Reclaimer& reclaimer, Channel& channel);
+
+    /// Worker: checks each packet, and completes it on the queue pairs that it is for.
+    void receive(Worker& worker, std::span<const Arrival> arrivals, Burst<Completion>& completions) const;
+
+    virtual DatagramTemplate frame(const GidKey& source, const AddressVector& to, const DatagramRoute& route) const = 0;
+    /// Worker.
+    virtual void transmit(Worker& worker, std::span<rte_mbuf*> frames) = 0;
+
+private:
+    class SoftQueuePair;
+
+    struct SoftAddressHandle final : AddressHandle {
+        SoftAddressHandle(GidIndex through, const DatagramTemplate& with) : entry(through), headers(with) {}
+
+        GidIndex entry;
+        DatagramTemplate headers;
+    };
+
+    /// Receivers do not check the sequence of datagrams, so workers need not share one.
+    struct alignas(64) Sequence {
+        Psn next;
+    };
+
+    void change(const std::function<void(TransportState&)>& edit);
+    /// The entry, if the queue pair may use it.
+    Result<GidEntry> entry_for(Qpn qpn, GidIndex index) const;
+    Result<std::unique_ptr<AddressHandle>> create_address_handle(Qpn from, const AddressVector& to, Qpn qpn) const;
+
+    Reclaimer& reclaimer_;
+    Channel& channel_;
+    Published<TransportState> state_;
+    std::vector<Sequence> sequences_;  // by worker
+};
+
+}  // namespace isthmus

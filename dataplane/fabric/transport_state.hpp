@@ -1,0 +1,47 @@
+// All that decides where a packet on a software port belongs. It is replaced as a whole, so a worker never sees a
+// queue pair or an attachment whose GID entry is gone.
+#pragma once
+
+#include <algorithm>
+#include <bitset>
+#include <tuple>
+
+#include <isthmus/gid_table.hpp>
+
+namespace isthmus {
+
+struct TransportState {
+    struct Receiver {
+        Qpn qpn;
+        Pkey pkey;
+        Qkey qkey;
+        std::uint16_t mtu = 0;
+        std::uint32_t context = 0;
+        std::bitset<GidTable::capacity> accepts;  // by slot
+    };
+
+    struct Attachment {
+        GidKey group;  // with the VLAN and version of the entry
+        Qpn qpn;
+        GidIndex entry;
+
+        auto order() const { return std::tie(group.gid, qpn, entry); }
+    };
+
+    GidTable gids;
+    std::vector<Receiver> receivers;      // by QPN
+    std::vector<Attachment> attachments;  // by order()
+
+    const Receiver* receiver(Qpn qpn) const {
+        const auto found = std::ranges::lower_bound(receivers, qpn, {}, &Receiver::qpn);
+        return found != receivers.end() && found->qpn == qpn ? &*found : nullptr;
+    }
+    Receiver* receiver(Qpn qpn) { return const_cast<Receiver*>(std::as_const(*this).receiver(qpn)); }
+
+    /// In every VLAN and version.
+    std::span<const Attachment> attachments_to(const Gid& group) const {
+        return std::ranges::equal_range(attachments, group, {}, [](const Attachment& a) { return a.group.gid; });
+    }
+};
+
+}  // namespace isthmus

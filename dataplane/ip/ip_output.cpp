@@ -1,0 +1,81 @@
+#include "dataplane/ip/stages.hpp"
+#include "dataplane/worker/worker.hpp"
+
+namespace isthmus {
+namespace {
+
+/// Replicas share the payload. Each port puts its own headers in front.
+void replicate(Worker& worker, const Packet& packet, const Group& group) {
+    group.use.set();
+    if (group.endpoints.empty()) {
+        worker.drop(packet.mbuf, Drop::unresolved);
+        return;
+    }
+    for (const auto& endpoint : std::span{group.endpoints}.subspan(1)) {
+        Packet replica = packet;
+        replica.mbuf = rte_pktmbuf_clone(packet.mbuf, worker.spare());
+        if (replica.mbuf == nullptr) {
+            worker.count_drop(Drop::no_buffer);
+        } else {
+            output(worker, replica, *endpoint);
+        }
+    }
+    output(worker, packet, *group.endpoints.front());
+}
+
+/// What cannot be sent in any case is refused at once, and asks nothing of the link.
+[[gnu::cold]] void hold(Worker& worker, const Packet& packet, const Destination& destination) {
+    const std::uint16_t mtu = worker.tables().interface(destination.interface()).mtu;
+    if (mtu == 0) {
+        worker.reject(packet, Drop::interface_down, IcmpError::no_route);
+    } else if (packet.mbuf->pkt_len <= mtu || check_fragmentable(worker, packet, mtu)) {
+        worker.holds().hold(destination, packet);
+    }
+}
+
+}  // namespace
+
+void output(Worker& worker, const Packet& packet, const Endpoint& endpoint) {
+    endpoint.use.set();
+    if (packet.mbuf->pkt_len <= endpoint.mtu) [[likely]] {
+        worker.send(packet.mbuf, packet.type, endpoint);
+    } else {
+        ip_fragment(worker, packet, endpoint);
+    }
+}
+
+void ip_output(Worker& worker, std::span<const Packet> packets, std::span<const Destination> neighbors) {
+    std::array<const Endpoint*, Burst<Packet>::capacity> endpoints;
+    worker.tables().endpoints.find_all(neighbors, endpoints.data());
+    for (std::size_t i = 0; i < packets.size(); ++i) {
+        if (endpoints[i] == nullptr) [[unlikely]] {
+            hold(worker, packets[i], neighbors[i]);
+        } else {
+            worker.holds().release(neighbors[i]);
+            output(worker, packets[i], *endpoints[i]);
+        }
+    }
+}
+
+bool try_output(Worker& worker, const Packet& packet, const Destination& destination) {
+    const Group* const group = destination.is_group() ? worker.tables().groups.find(destination) : nullptr;
+    const Endpoint* const endpoint = destination.is_group() ? nullptr : worker.tables().endpoints.find(destination);
+    if (group == nullptr && endpoint == nullptr) {
+        return false;
+    }
+    worker.holds().release(destination);
+    if (group != nullptr) {
+        replicate(worker, packet, *group);
+    } else {
+        output(worker, packet, *endpoint);
+    }
+    return true;
+}
+
+void output(Worker& worker, const Packet& packet, const Destination& destination) {
+    if (!try_output(worker, packet, destination)) {
+        hold(worker, packet, destination);
+    }
+}
+
+}  // namespace isthmus

@@ -1,0 +1,37 @@
+dataplane_dependencies = [
+  lib,
+  dependency('libdpdk', version: '>= 22.11', include_type: 'system'),
+  dependency('threads'),
+  declare_dependency(compile_args: '-DALLOW_EXPERIMENTAL_API'),
+]
+
+dataplane = declare_dependency(
+  link_with: static_library('dataplane',
+    files(
+      'dataplane.cpp',
+      'dpdk/eal.cpp',
+      'dpdk/mbuf.cpp',
+      'dpdk/pool.cpp',
+      'ethernet/device.cpp',
+      'ethernet/driver.cpp',
+      'ethernet/ethernet_port.cpp',
+      'ethernet/queues.cpp',
+      'fabric/datagram_receive.cpp',
+      'fabric/datagram_send.cpp',
+      'fabric/roce_port.cpp',
+      'fabric/soft_transport.cpp',
+      'ip/ip_forward.cpp',
+      'ip/ip_fragment.cpp',
+      'ip/ip_input.cpp',
+      'ip/ip_local.cpp',
+      'ip/ip_output.cpp',
+      'ip/reassembly.cpp',
+      'ipoib/ipoib_port.cpp',
+      'tables/destination_map.cpp',
+      'tables/reclaimer.cpp',
+      'worker/channel.cpp',
+      'worker/hold_queue.cpp',
+      'worker/worker.cpp',
+    ),
+    dependencies: dataplane_dependencies),
+  dependencies: dataplane_dependencies)

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <isthmus/gid_table.hpp>
+
+#include "lib/base/hash.hpp"
+#include "lib/net/headers.hpp"
+#include "lib/net/ids.hpp"
+
+struct rte_mbuf;
+
+namespace isthmus {
+
+enum class Origin : std::uint8_t { link_unicast, link_group, local };
+
+/// An IP or ARP packet with its link headers off. It points into no table, so it may be held for any time.
+struct Packet {
+    rte_mbuf* mbuf = nullptr;
+    GidIndex entry;           // IPoIB: the GID entry that it matched
+    InterfaceId interface{};  // where it arrived; for our own packets, one in their VRF
+    EtherType type{};
+    Origin origin{};
+    bool link_scoped = false;  // it has a link-local address
+};
+
+/// Names a neighbour or a multicast group in the workers' tables.
+class Destination {
+public:
+    Destination() = default;
+
+    static Destination neighbor(InterfaceId interface, const IpAddress& address) {
+        return {address.bytes, static_cast<std::uint32_t>(interface)};
+    }
+    /// An interface joins a group once for each of its GID entries.
+    static Destination group(InterfaceId interface, GidIndex entry, const Gid& mgid) {
+        return {mgid.bytes, static_cast<std::uint32_t>(interface) | entry.slot() << 16 | group_bit};
+    }
+
+    bool is_group() const { return (scope_ & group_bit) != 0; }
+    InterfaceId interface() const { return static_cast<InterfaceId>(scope_ & 0xffff); }
+    IpAddress address() const { return {address_}; }
+    Gid mgid() const { return {address_}; }
+
+    std::uint32_t hash() const { return static_cast<std::uint32_t>(mix(address_, scope_)); }
+    bool operator==(const Destination& other) const { return std::memcmp(this, &other, sizeof other) == 0; }
+    std::strong_ordering operator<=>(const Destination&) const = default;
+
+private:
+    static constexpr std::uint32_t group_bit = 1U << 24;
+
+    Destination(const std::array<std::uint8_t, 16>& address, std::uint32_t scope) : address_(address), scope_(scope) {}
+
+    std::array<std::uint8_t, 16> address_{};
+    std::uint32_t scope_ = 0;
+};
+static_assert(std::has_unique_object_representations_v<Destination>);
+
+}  // namespace isthmus

@@ -1,0 +1,94 @@
+// Frees what the control thread has taken out of the workers' tables, without ever waiting for them.
+//
+// An object goes in two steps. After an RCU grace period no worker can find it any more, so no new send can name it.
+// The sends posted until then are noted, queue by queue, and it is destroyed once they have all completed.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <vector>
+
+#include "lib/base/garbage.hpp"
+
+struct rte_rcu_qsbr;
+
+namespace isthmus {
+
+/// How far a queue has got whose entries point into the tables. Each count has one writer, which stores with release.
+struct Watermark {
+    alignas(64) std::atomic<std::uint64_t> posted{0};
+    alignas(64) std::atomic<std::uint64_t> completed{0};
+};
+
+class Reclaimer final : public Collector {
+public:
+    explicit Reclaimer(std::size_t readers);
+    Reclaimer(const Reclaimer&) = delete;
+    Reclaimer& operator=(const Reclaimer&) = delete;
+    /// The readers must have stopped.
+    ~Reclaimer();
+
+    /// A reader's side: it holds no pointer into a table while offline, or across quiescent().
+    void online(std::size_t reader) const;
+    void offline(std::size_t reader) const;
+    void quiescent(std::size_t reader) const;
+
+    void watch(const Watermark& queue) { queues_.push_back(&queue); }
+
+    void retire(Garbage garbage) override;
+    template <class T>
+    void retire(std::unique_ptr<T> object) {
+        if (object) {
+            retire(as_garbage(std::move(object)));
+        }
+    }
+    /// Calls `action` from collect(), once everything retired before it is gone.
+    void then(std::function<void()> action) { actions_.push_back(std::move(action)); }
+
+    void collect();
+    /// Destroys everything at once. The readers must have stopped.
+    void clear();
+    bool is_empty() const { return open_.empty() && batches_.empty() && actions_.empty(); }
+
+private:
+    struct Batch {
+        std::vector<Garbage> garbage;
+        std::vector<std::function<void()>> actions;
+        std::uint64_t grace_token = 0;
+        bool unreachable = false;
+        std::vector<std::uint64_t> posted;  // by queue
+    };
+
+    void seal();
+    bool is_ripe(Batch& batch) const;
+
+    std::unique_ptr<rte_rcu_qsbr, void (*)(void*)> rcu_;
+    std::vector<const Watermark*> queues_;
+    std::vector<Garbage> open_;
+    std::vector<std::function<void()>> actions_;
+    std::deque<Batch> batches_;
+};
+
+/// One immutable value that workers read and the control thread replaces.
+template <class T>
+class Published {
+public:
+    Published() = default;
+    Published(const Published&) = delete;
+    Published& operator=(const Published&) = delete;
+    ~Published() { delete get(); }
+
+    /// Null until something is published.
+    const T* get() const { return current_.load(std::memory_order_acquire); }
+
+    void publish(T value, Reclaimer& reclaimer) {
+        const T* const replaced = current_.exchange(new T{std::move(value)}, std::memory_order_release);
+        reclaimer.retire(std::unique_ptr<const T>{replaced});
+    }
+
+private:
+    std::atomic<const T*> current_{nullptr};
+};
+
+}  // namespace isthmus

@@ -1,0 +1,61 @@
+// Everything that the control thread publishes and the IP stages read.
+#pragma once
+
+#include "dataplane/port.hpp"
+#include "dataplane/tables/destination_map.hpp"
+#include "dataplane/tables/reclaimer.hpp"
+#include "dataplane/tables/route_table.hpp"
+
+namespace isthmus {
+
+struct InterfaceState {
+    const RouteTable* routes = nullptr;
+    std::uint16_t mtu = 0;
+    bool ipv6 = false;
+    bool forwards = false;  // not so on a RoCE port's underlay
+    bool is_ipoib = false;
+    std::vector<InterfaceId> open_to;  // the IPoIB interfaces that this IPoIB interface may forward to
+};
+
+/// A multicast group that we may send to. Each endpoint gets a copy.
+struct Group {
+    std::vector<std::unique_ptr<Endpoint>> endpoints;
+    UseMark use;
+};
+
+class Tables {
+public:
+    static constexpr std::size_t group_capacity = 32768;
+
+    /// Withdrawn entries keep their places for a grace period, hence the margin.
+    static std::size_t endpoint_capacity(std::size_t neighbors) { return neighbors + 8192; }
+
+    Tables(std::size_t workers, std::size_t vrf_count, std::size_t interface_count, std::size_t neighbors)
+        : reclaimer(workers),
+          endpoints(endpoint_capacity(neighbors), reclaimer),
+          groups(group_capacity, reclaimer),
+          interfaces_(interface_count) {
+        while (vrfs.size() < vrf_count) {
+            vrfs.emplace_back(reclaimer);
+        }
+    }
+    Tables(const Tables&) = delete;
+    Tables& operator=(const Tables&) = delete;
+    ~Tables() { reclaimer.clear(); }
+
+    /// An interface is published before any port names it.
+    const InterfaceState& interface(InterfaceId id) const { return *interfaces_[static_cast<std::size_t>(id)].get(); }
+    void publish(InterfaceId id, InterfaceState state) {
+        interfaces_.at(static_cast<std::size_t>(id)).publish(std::move(state), reclaimer);
+    }
+
+    Reclaimer reclaimer;
+    std::deque<RouteTable> vrfs;
+    DestinationTable<Endpoint> endpoints;
+    DestinationTable<Group> groups;
+
+private:
+    std::vector<Published<InterfaceState>> interfaces_;
+};
+
+}  // namespace isthmus

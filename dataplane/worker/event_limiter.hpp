@@ -1,0 +1,42 @@
+#pragma once
+
+#include <rte_meter.h>
+
+#include "dataplane/worker/messages.hpp"
+
+namespace isthmus {
+
+/// A token bucket for each class of event.
+class EventLimiter {
+public:
+    EventLimiter() {
+        for (std::size_t i = 0; i < event_class_count; ++i) {
+            rte_meter_srtcm_params parameters{.cir = rates[i].per_second, .cbs = rates[i].burst};
+            rte_meter_srtcm_profile_config(&buckets_[i].profile, &parameters);
+            rte_meter_srtcm_config(&buckets_[i].meter, &buckets_[i].profile);
+        }
+    }
+
+    bool admit(EventClass event_class, std::uint64_t now) {
+        Bucket& bucket = buckets_[static_cast<std::size_t>(event_class)];
+        return rte_meter_srtcm_color_blind_check(&bucket.meter, &bucket.profile, now, 1) == RTE_COLOR_GREEN;
+    }
+
+private:
+    struct Rate {
+        std::uint64_t per_second;
+        std::uint64_t burst;
+    };
+    struct Bucket {
+        rte_meter_srtcm_profile profile;
+        rte_meter_srtcm meter;
+    };
+
+    // In the order of EventClass. The bursts together fit the ring, so that one class cannot fill it.
+    static constexpr std::array<Rate, event_class_count> rates{
+        {{20'000, 320}, {20'000, 320}, {100, 16}, {10'000, 128}, {1000, 50}, {1000, 50}, {5000, 64}}};
+
+    std::array<Bucket, event_class_count> buckets_{};
+};
+
+}  // namespace isthmus

@@ -1,0 +1,113 @@
+#include "dataplane/worker/hold_queue.hpp"
+
+#include "dataplane/ip/stages.hpp"
+#include "dataplane/worker/worker.hpp"
+
+namespace isthmus {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration tick_interval = 20ms;
+constexpr Duration ask_interval = 500ms;
+// The control thread answers sooner, either way, unless it is stalled.
+constexpr Duration longest_hold = 10s;
+
+}  // namespace
+
+HoldQueue::HoldQueue(Worker& worker) : worker_(worker), slot_of_(limits::held_destinations, nullptr) {
+    for (Node& node : nodes_) {
+        node.next = std::exchange(free_nodes_, &node);
+    }
+}
+
+template <class Sink>
+void HoldQueue::drain(Slot& slot, Sink sink) {
+    if (slot.size == 0) {
+        return;
+    }
+    slot_of_.erase(slot.destination);
+    packet_count_.store(packet_count() - std::exchange(slot.size, 0), std::memory_order_relaxed);
+    for (Node* node = std::exchange(slot.first, nullptr); node != nullptr;) {
+        sink(node->packet);
+        Node* const next = node->next;
+        node->next = std::exchange(free_nodes_, node);
+        node = next;
+    }
+}
+
+void HoldQueue::hold(const Destination& destination, const Packet& packet) {
+    auto* const known = static_cast<Slot*>(slot_of_.find(destination));
+    Slot& slot = known != nullptr ? *known : open(destination);
+    if (slot.size == limits::held_per_destination) {
+        worker_.drop(packet.mbuf, Drop::hold_queue_full);
+        return;
+    }
+    if (free_nodes_ == nullptr) {
+        evict_oldest_but(slot);
+    }
+    Node* const node = std::exchange(free_nodes_, free_nodes_->next);
+    *node = {packet};
+    (slot.size++ == 0 ? slot.first : slot.last->next) = node;
+    slot.last = node;
+    packet_count_.store(packet_count() + 1, std::memory_order_relaxed);
+}
+
+void HoldQueue::settle(const Destination& destination) {
+    auto* const slot = static_cast<Slot*>(slot_of_.find(destination));
+    if (slot == nullptr) {
+        return;
+    }
+    drain(*slot, [&](const Packet& packet) {
+        if (!try_output(worker_, packet, destination)) {
+            worker_.reject(packet, Drop::unresolved, IcmpError::host_unreachable);
+        }
+    });
+}
+
+void HoldQueue::tick() {
+    const std::uint64_t now = worker_.now();
+    if (packet_count() == 0 || now < next_tick_) [[likely]] {
+        return;
+    }
+    next_tick_ = now + worker_.cycles_in(tick_interval);
+    const std::uint64_t patience = worker_.cycles_in(longest_hold);
+    for (Slot& slot : slots_) {
+        if (slot.size != 0 && now - slot.since > patience) {
+            settle(Destination{slot.destination});
+        } else if (slot.size != 0 && now >= slot.ask_at) {
+            ask(slot);
+        }
+    }
+}
+
+HoldQueue::Slot& HoldQueue::open(const Destination& destination) {
+    Slot& slot = slots_[next_slot_];
+    next_slot_ = (next_slot_ + 1) % slots_.size();
+    discard(slot, Drop::hold_queue_full);
+    slot = {.destination = destination, .since = worker_.now()};
+    slot_of_.set(destination, &slot);
+    ask(slot);
+    return slot;
+}
+
+void HoldQueue::evict_oldest_but(const Slot& spared) {
+    static_assert(limits::held_per_destination < limits::held_packets);
+    for (std::size_t index = next_slot_; free_nodes_ == nullptr; index = (index + 1) % slots_.size()) {
+        if (&slots_[index] != &spared) {
+            discard(slots_[index], Drop::hold_queue_full);
+        }
+    }
+}
+
+void HoldQueue::ask(Slot& slot) {
+    if (const auto refusal = worker_.tell_control(EventClass::miss, event::Miss{slot.destination}); !refusal) {
+        slot.ask_at = worker_.now() + worker_.cycles_in(ask_interval);
+    }
+}
+
+void HoldQueue::discard(Slot& slot, Drop reason) {
+    drain(slot, [&](const Packet& packet) { worker_.drop(packet.mbuf, reason); });
+}
+
+}  // namespace isthmus

@@ -1,0 +1,66 @@
+// The packets that one worker holds while their destinations are being resolved. It allocates nothing after it is made.
+#pragma once
+
+#include "dataplane/tables/destination_map.hpp"
+#include "dataplane/worker/counters.hpp"
+#include "dataplane/worker/limits.hpp"
+
+namespace isthmus {
+
+class Worker;
+
+class HoldQueue {
+public:
+    explicit HoldQueue(Worker& worker);
+
+    /// Asks the control thread for a destination that is new. When the queue is full its oldest destination gives way,
+    /// so that dead addresses cannot keep out one that would answer.
+    void hold(const Destination& destination, const Packet& packet);
+
+    /// Sends what is held for a destination that is in the tables. Anything newer must not be sent before this.
+    void release(const Destination& destination) {
+        if (packet_count() != 0) [[unlikely]] {
+            settle(destination);
+        }
+    }
+
+    /// Sends what is held if the destination is in the tables, and otherwise reports it unreachable.
+    void settle(const Destination& destination);
+
+    /// Makes up for lost messages: asks again, and gives up in the end.
+    void tick();
+
+    std::size_t packet_count() const { return packet_count_.load(std::memory_order_relaxed); }
+
+private:
+    struct Node {
+        Packet packet;
+        Node* next = nullptr;
+    };
+    struct Slot {
+        Destination destination;
+        Node* first = nullptr;
+        Node* last = nullptr;
+        unsigned size = 0;
+        std::uint64_t since = 0;
+        std::uint64_t ask_at = 0;
+    };
+
+    Slot& open(const Destination& destination);
+    void evict_oldest_but(const Slot& spared);
+    void ask(Slot& slot);
+    void discard(Slot& slot, Drop reason);
+    template <class Sink>
+    void drain(Slot& slot, Sink sink);
+
+    Worker& worker_;
+    DestinationMap slot_of_;
+    std::array<Slot, limits::held_destinations> slots_;  // used in turn, so the next is the oldest
+    std::size_t next_slot_ = 0;
+    std::array<Node, limits::held_packets> nodes_;
+    Node* free_nodes_ = nullptr;
+    std::atomic<std::size_t> packet_count_{0};
+    std::uint64_t next_tick_ = 0;
+};
+
+}  // namespace isthmus

@@ -1,0 +1,73 @@
+// What workers and the control thread say to each other. A message that has an mbuf owns it.
+#pragma once
+
+#include <variant>
+
+#include "dataplane/packet.hpp"
+#include "lib/net/icmp.hpp"
+
+namespace isthmus {
+
+class AddressHandle;
+class FabricPort;
+struct Endpoint;
+
+namespace event {
+
+/// A packet for the gateway itself.
+struct Arrived {
+    Packet packet;
+};
+/// A packet, already counted as dropped, whose sender is to be told.
+struct Undeliverable {
+    Packet packet;
+    IcmpError error{};
+    std::uint16_t mtu = 0;
+};
+/// The worker holds packets for a destination that is not in its tables.
+struct Miss {
+    Destination destination;
+};
+/// A management datagram from a port's QP1.
+struct MadArrived {
+    rte_mbuf* mbuf = nullptr;
+};
+
+}  // namespace event
+using Event = std::variant<event::Arrived, event::Undeliverable, event::Miss, event::MadArrived>;
+
+/// Each class has a rate limit of its own, so that a flood of one cannot starve another.
+enum class EventClass : std::uint8_t { resolution, miss, group_query, local, too_big, error, management };
+inline constexpr std::size_t event_class_count = 7;
+
+namespace command {
+
+/// Sends a packet by the routes of its interface's VRF.
+struct Route {
+    Packet packet;
+};
+/// Sends a packet to a neighbour or a group, resolving it if need be.
+struct Deliver {
+    Packet packet;
+    Destination destination;
+};
+/// Sends a packet to an endpoint that need not be in any table.
+struct Transmit {
+    Packet packet;
+    const Endpoint* endpoint = nullptr;
+};
+/// Sends a datagram that is not IPoIB.
+struct PostSend {
+    rte_mbuf* mbuf = nullptr;
+    FabricPort* port = nullptr;
+    const AddressHandle* handle = nullptr;
+};
+/// The answer to a miss: the destination is in the tables now, or it cannot be found.
+struct Settled {
+    Destination destination;
+};
+
+}  // namespace command
+using Command = std::variant<command::Route, command::Deliver, command::Transmit, command::PostSend, command::Settled>;
+
+}  // namespace isthmus
