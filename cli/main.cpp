@@ -10,6 +10,13 @@ int main(int argc, char** argv) {
 
     Exit status = Exit::good;
 
+    std::string capture_file;
+    bool json = false;
+    CLI::App* decode_command = app.add_subcommand("decode", "Decode a capture and verify each packet's ICRC");
+    decode_command->add_option("FILE", capture_file, "A pcap or pcapng file, or - for standard input")->required();
+    decode_command->add_flag("--json", json, "Write one JSON object a line for each transport packet");
+    decode_command->callback([&] { status = decode(capture_file, json); });
+
     try {
         app.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
