@@ -17,6 +17,13 @@ int main(int argc, char** argv) {
     decode_command->add_flag("--json", json, "Write one JSON object a line for each transport packet");
     decode_command->callback([&] { status = decode(capture_file, json); });
 
+    std::string config_file;
+    bool print = false;
+    CLI::App* check_command = app.add_subcommand("check", "Check a configuration; needs no privilege or device");
+    check_command->add_option("-c,--config", config_file, "The configuration file")->required()->type_name("FILE");
+    check_command->add_flag("--print", print, "Write the effective configuration as JSON");
+    check_command->callback([&] { status = check(config_file, print); });
+
     try {
         app.parse(argc, argv);
     } catch (const CLI::ParseError& error) {

@@ -1,0 +1,27 @@
+#include "cli/load_config.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "control/config/load.hpp"
+#include "lib/base/text.hpp"
+
+namespace isthmus::cli {
+
+std::optional<config::Config> load_config(const std::string& file) {
+    auto [loaded, diagnostics, warnings] = config::load_file(file);
+    for (const auto& [position, message] : warnings) {
+        diagnostics.push_back({position, "warning: " + message});
+    }
+    std::ranges::stable_sort(diagnostics, {}, [](const config::Diagnostic& diagnostic) {
+        return std::pair{diagnostic.position.line, diagnostic.position.column};
+    });
+    for (const auto& [position, message] : diagnostics) {
+        std::cerr << fmt::format("{}:{}:{}: {}\n", printable(file), position.line, position.column, message);
+    }
+    return std::move(loaded);
+}
+
+}  // namespace isthmus::cli

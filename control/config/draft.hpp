@@ -1,0 +1,67 @@
+// The configuration while it is being read, with what later sections need to know of earlier ones.
+//
+// Where an error has left something unknown, the drafts say so and the checks that depend on it are skipped. That is
+// how one cause gives one error.
+#pragma once
+
+#include <functional>
+
+#include "control/config/names.hpp"
+#include "control/config/subnet_index.hpp"
+
+namespace isthmus::config {
+
+struct Draft;
+
+struct PortDraft {
+    Draft& root;
+    Port& port;
+    std::optional<PortType> type;
+    bool is_unsupported = false;
+    bool is_mtu_known = true;
+    Names gid_names{"GID entry", GidTable::capacity};
+    std::vector<std::optional<isthmus::GidEntry>> gid_entries;  // beside Port::gids
+    std::map<VlanId, std::size_t> vlan_users;                   // to positions in Config::interfaces
+    std::map<Qpn, std::size_t> qpn_users;                       // likewise
+};
+
+struct VrfDraft {
+    SubnetIndex subnets;
+    std::map<IpAddress, std::size_t> own_addresses;  // to positions in Config::interfaces
+};
+
+struct InterfaceDraft {
+    Draft& root;
+    Interface& interface;  // an `mtu` of 0 is unknown
+    std::size_t index = 0;
+    PortDraft* port = nullptr;  // null: unknown
+    bool is_vrf_known = true;
+    bool are_gids_known = true;
+    SubnetIndex on_link;  // its subnets, and its routes without a next hop
+    std::set<IpAddress> broadcasts;
+
+    bool is_on(PortType type) const { return port != nullptr && port->type == type; }
+    bool is_on_link(const IpAddress& address) const { return address.is_link_local() || on_link.find(address); }
+};
+
+struct Draft {
+    Config config;
+    bool are_workers_known = true;
+    std::optional<Value> cache_size;  // as given
+
+    Names vrf_names{"VRF", max_vrfs};
+    Names port_names{"port", max_ports};
+    Names interface_names{"interface", max_interfaces};
+
+    // Each beside its list in `config`, which has its full size before the first draft refers to it.
+    std::vector<VrfDraft> vrfs;
+    std::deque<PortDraft> ports;
+    std::deque<InterfaceDraft> interfaces;
+
+    SubnetIndex subnets_of_unknown_vrf;
+
+    /// What must wait until the whole file has been read.
+    std::vector<std::function<void()>> deferred;
+};
+
+}  // namespace isthmus::config

@@ -1,0 +1,39 @@
+#include "control/config/load.hpp"
+
+#include "control/config/sections.hpp"
+#include "control/config/source.hpp"
+
+namespace isthmus::config {
+namespace {
+
+std::optional<Document> parse(std::string_view bytes, Report& report) {
+    auto text = decode_text(bytes, report);
+    return text ? parse_yaml(std::move(*text), report) : std::nullopt;
+}
+
+}  // namespace
+
+Loaded load_file(const std::string& path) {
+    const auto bytes = read_file(path);
+    if (!bytes) {
+        return {.errors = {{.message = bytes.error().message}}};
+    }
+    return load_text(*bytes, path);
+}
+
+Loaded load_text(std::string_view text, const std::string& file) {
+    Report report;
+    Config config;
+    if (const auto document = parse(text, report)) {
+        config = read_root(Value{*document, report});
+        config.file = file;
+    }
+    return std::move(report).conclude(std::move(config));
+}
+
+void print_json(std::ostream& out, const Config& config) {
+    Printer printer{out, config};
+    print_root(printer, config);
+}
+
+}  // namespace isthmus::config

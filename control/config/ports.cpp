@@ -1,0 +1,152 @@
+// The `ports` section.
+#include <algorithm>
+#include <numeric>
+
+#include "control/config/sections.hpp"
+#include "lib/roce/mtu.hpp"
+
+namespace isthmus::config {
+namespace {
+
+void read_type(const Value& value, PortDraft& draft) {
+    const std::string word = lower_case(value.text());
+    if (word == "verbs" || word == "ib-lab") {
+        value.error("port type '{}' is not supported by this version; use ethernet or roce", word);
+        draft.is_unsupported = true;
+        return;
+    }
+    if (const auto choice = read_choice(value, {"ethernet", "roce"})) {
+        draft.type = draft.port.type = static_cast<PortType>(*choice);
+    }
+}
+
+/// The part before the arguments. A PCI address is the same device in either letter case, with or without domain 0.
+std::string device_name(std::string_view device) {
+    std::string_view name = device.substr(0, device.find(','));
+    if (name.find(':') == std::string_view::npos) {
+        return std::string{name};
+    }
+    return lower_case(name.starts_with("0000:") ? name.substr(5) : name);
+}
+
+void read_device(const Value& value, PortDraft& draft) {
+    const auto device = read_text(value);
+    if (!device) {
+        return;
+    }
+    const std::string name = device_name(*device);
+    const auto& ports = draft.root.config.ports;
+    if (name.empty()) {
+        value.expected("a device name before the first comma");
+    } else if (const auto other = std::ranges::find(ports, name, [](const Port& p) { return device_name(p.device); });
+               other != ports.end()) {
+        value.error(
+            "device {} already belongs to port {}; virtual devices need distinct names, as in net_tap0 and "
+            "net_tap1",
+            quote(name), quote(other->name));
+    }
+    draft.port.device = *device;
+}
+
+void read_mtu(const Value& value, PortDraft& draft) {
+    auto mtu = read_number(value, smallest_ipv4_mtu, largest_port_mtu);
+    if (mtu && draft.type == PortType::roce && ib_mtu_within(*mtu) == 0) {
+        mtu = value.error("mtu {} is too small for RoCE: the smallest ib-mtu needs {} + {} bytes of headers = {}", *mtu,
+                          smallest_ib_mtu, roce_overhead, smallest_ib_mtu + roce_overhead);
+    }
+    assign(draft.port.mtu, mtu);
+    draft.is_mtu_known = mtu.has_value();
+}
+
+void read_workers(const Value& value, PortDraft& draft) {
+    const std::vector<unsigned>& cpus = draft.root.config.cpus.workers;
+    const std::vector<Value> items = value.items(max_workers);
+    if (items.empty()) {
+        value.error("a port needs at least one worker; leave the key out to use all");
+    }
+    std::set<unsigned> chosen;
+    for (const Value& item : items) {
+        if (const auto cpu = read_cpu(item)) {
+            chosen.insert(*cpu);
+            if (draft.root.are_workers_known && std::ranges::count(cpus, *cpu) == 0) {
+                item.error("no worker runs on CPU {}; cpus.workers is [{}]", *cpu, fmt::join(cpus, ", "));
+            }
+        }
+    }
+    std::erase_if(draft.port.workers, [&](std::size_t worker) { return !chosen.contains(cpus[worker]); });
+}
+
+void print_workers(Printer& out, const Port& port) {
+    std::set<unsigned> cpus;
+    for (const std::size_t worker : port.workers) {
+        cpus.insert(out.config().cpus.workers[worker]);
+    }
+    out.list(cpus);
+}
+
+void refuse_verbs_key(const Value& value, PortDraft& draft) {
+    if (draft.type) {
+        value.key().error("{} is for verbs ports only; remove it", quote(value.key().text()));
+    }
+}
+
+const Keys<PortDraft, Port> keys{
+    {
+        {"type", read_type,
+         [](Printer& out, const Port& port) { out.put(port.type == PortType::roce ? "roce" : "ethernet"); }},
+        {"device", read_device, [](Printer& out, const Port& port) { out.put(port.device); }},
+        {"mac", [](const Value& value, PortDraft& draft) { draft.port.mac = read_mac(value); },
+         [](Printer& out, const Port& port) { out.put(port.mac); }},
+        {"mtu", read_mtu, [](Printer& out, const Port& port) { out.put(port.mtu); }},
+        {"workers", read_workers, print_workers},
+        {"gids", read_gids, print_gids},
+        {"port-number", refuse_verbs_key, nullptr},
+        {"guid", refuse_verbs_key, nullptr},
+    },
+    {bond_refusal(), overlay_refusal()}};
+
+void read_port(const Value& value, PortDraft& draft) {
+    Port& port = draft.port;
+    port.position = value.key().position();
+    port.name = value.key().text();
+    port.workers.resize(draft.root.config.cpus.workers.size());
+    std::iota(port.workers.begin(), port.workers.end(), 0);
+
+    const Section section = keys.read(value, draft);
+    section.require(value.key(), "type", "give ethernet or roce");
+    if (!draft.is_unsupported) {
+        section.require(value.key(), "device", "give a PCI address or a DPDK device, such as net_tap0,iface=lan0");
+    }
+    if (draft.type == PortType::roce && port.gids.empty()) {
+        add_default_gid(draft);
+    }
+}
+
+}  // namespace
+
+Refusal bond_refusal() {
+    return {{"bond", "lacp"},
+            "LACP is an Ethernet protocol, which InfiniBand and IPoIB links do not carry; use a port for each link and "
+            "routes with several 'via', or on Ethernet a net_bonding device"};
+}
+
+Refusal overlay_refusal() {
+    return {{"vxlan", "vni", "geneve", "nvgre", "tunnel"},
+            "a port tells packets apart by address, MAC, VLAN and RoCE version only, and cannot express a VXLAN or "
+            "other tunnel identifier; separate tenants by VLAN"};
+}
+
+void read_ports(const Value& value, Draft& draft) {
+    const std::vector<Value> entries = draft.port_names.declare(value);
+    draft.config.ports.resize(entries.size());
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+        draft.ports.push_back({.root = draft, .port = draft.config.ports[i]});
+        read_port(entries[i], draft.ports.back());
+    }
+}
+
+void print_ports(Printer& out, const Config& config) {
+    out.by_name(config.ports, [&](const Port& port) { keys.print(out, port); });
+}
+
+}  // namespace isthmus::config

@@ -1,0 +1,64 @@
+// The sections of the file. Each has a source file, built around its table of keys.
+#pragma once
+
+#include "control/config/draft.hpp"
+#include "control/config/keys.hpp"
+#include "control/config/scalars.hpp"
+
+namespace isthmus::config {
+
+inline constexpr std::uint16_t smallest_ipv4_mtu = 68;
+inline constexpr std::uint16_t smallest_ipv6_mtu = 1280;
+inline constexpr std::uint16_t largest_port_mtu = 16000;
+inline constexpr std::uint16_t ipoib_header_size = 4;
+
+// root.cpp
+Config read_root(const Value& value);
+void print_root(Printer& out, const Config& config);
+
+// cpus.cpp
+Cpus default_cpus();
+std::optional<unsigned> read_cpu(const Value& value);
+void read_cpus(const Value& value, Draft& draft);
+void print_cpus(Printer& out, const Config& config);
+
+// ports.cpp
+Refusal bond_refusal();
+Refusal overlay_refusal();
+void read_ports(const Value& value, Draft& draft);
+void print_ports(Printer& out, const Config& config);
+
+// gids.cpp
+void add_default_gid(PortDraft& draft);
+void read_gids(const Value& value, PortDraft& draft);
+void print_gids(Printer& out, const Port& port);
+
+// interfaces.cpp
+void read_interfaces(const Value& value, Draft& draft);
+void print_interfaces(Printer& out, const Config& config);
+/// Reports at `place`, with the reason, if `address` is IPv6 and the interface has none.
+bool check_family(const Value& place, const IpAddress& address, const InterfaceDraft& draft);
+
+// ipoib.cpp
+std::vector<Key<InterfaceDraft, Interface>> ipoib_keys();
+void start_ipoib(InterfaceDraft& draft);
+/// For an interface that names no entry.
+void choose_gid(const Value& place, InterfaceDraft& draft);
+/// Reports at `place` if none of the interface's GID entries leads to `remote`.
+void check_reachable(const Value& place, const Gid& remote, const InterfaceDraft& draft);
+
+// neighbors.cpp
+void read_neighbors(const Value& value, InterfaceDraft& draft);
+void read_underlay_neighbors(const Value& value, const std::optional<isthmus::GidEntry>& entry,
+                             std::map<IpAddress, MacAddress>& neighbors);
+/// Reports at `place` if no other node on the interface's link could have `address`.
+bool check_remote(const Value& place, const IpAddress& address, const InterfaceDraft& draft);
+void read_neighbor_cache(const Value& value, Draft& draft);
+void print_neighbor_cache(Printer& out, const Config& config);
+void fit_neighbor_cache(const Value& root, Draft& draft);
+
+// routes.cpp
+void read_routes(const Value& value, Draft& draft);
+void print_routes(Printer& out, const Config& config);
+
+}  // namespace isthmus::config
