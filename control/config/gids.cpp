@@ -118,7 +118,7 @@ void read_entry(const Value& value, GidEntry& entry, GidTable& table, PortDraft&
     }
 
     std::optional<isthmus::GidEntry> known;
-    if (is_default || (entry.address && section.is_sound({"address"}))) {
+    if ((is_default || entry.address) && section.is_sound({"address"})) {
         known = entry.on_port(mac_of(draft.port));
     }
     if (const Value* neighbors = section.find("neighbors")) {

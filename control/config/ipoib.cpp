@@ -74,26 +74,32 @@ void read_qkey(const Value& value, InterfaceDraft& /*draft*/, Ipoib& ipoib) {
     assign(ipoib.qkey.value, read_number(value, 0, 0xffffffff));
 }
 
-void set_ib_mtu(Interface& interface, std::optional<std::uint32_t> ib_mtu) {
-    interface.ipoib->ib_mtu = ib_mtu.value_or(0);
-    interface.mtu = ib_mtu ? *ib_mtu - ipoib_header_size : 0;
+/// 0 is unknown.
+void set_ib_mtu(Interface& interface, std::uint16_t ib_mtu) {
+    interface.ipoib->ib_mtu = ib_mtu;
+    interface.mtu = ib_mtu != 0 ? ib_mtu - ipoib_header_size : 0;
+}
+
+bool check_fit(const Value& place, unsigned ib_mtu, const Port& port) {
+    const unsigned largest = ib_mtu_within(port.mtu);
+    if (ib_mtu > largest) {
+        place.error(
+            "ib-mtu {0} does not fit: {0} + {1} bytes of RoCE headers = {2}, but port {3} has mtu {4}; "
+            "raise that to {2}, or use ib-mtu {5}",
+            ib_mtu, roce_overhead, ib_mtu + roce_overhead, quote(port.name), port.mtu, largest);
+    }
+    return ib_mtu <= largest;
 }
 
 void read_ib_mtu(const Value& value, InterfaceDraft& draft, Ipoib& /*ipoib*/) {
-    auto mtu = read_number(value, smallest_ib_mtu, largest_ib_mtu);
+    set_ib_mtu(draft.interface, 0);
+    const auto mtu = read_number(value, smallest_ib_mtu, largest_ib_mtu);
     if (mtu && !std::has_single_bit(*mtu)) {
-        mtu = value.expected("256, 512, 1024, 2048 or 4096");
+        value.expected("256, 512, 1024, 2048 or 4096");
+    } else if (mtu && draft.is_on(PortType::roce) && draft.port->is_mtu_known &&
+               check_fit(value, *mtu, draft.port->port)) {
+        set_ib_mtu(draft.interface, *mtu);
     }
-    if (!draft.is_on(PortType::roce) || !draft.port->is_mtu_known) {
-        return;
-    }
-    if (const Port& port = draft.port->port; mtu && *mtu > ib_mtu_within(port.mtu)) {
-        mtu = value.error(
-            "ib-mtu {0} does not fit: {0} + {1} bytes of RoCE headers = {2}, but port {3} has mtu {4}; "
-            "raise that to {2}, or use ib-mtu {5}",
-            *mtu, roce_overhead, *mtu + roce_overhead, quote(port.name), port.mtu, ib_mtu_within(port.mtu));
-    }
-    set_ib_mtu(draft.interface, mtu);
 }
 
 void read_traffic_class(const Value& value, InterfaceDraft& /*draft*/, Ipoib& ipoib) {

@@ -1,5 +1,7 @@
 #include "control/config/spelling.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <numeric>
 #include <vector>
@@ -44,7 +46,7 @@ std::string excerpt(std::string_view text) {
 }
 
 std::string quote(std::string_view text) {
-    return "'" + excerpt(text) + "'";
+    return fmt::format("'{}'", excerpt(text));
 }
 
 std::string lower_case(std::string_view text) {

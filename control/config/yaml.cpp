@@ -208,6 +208,16 @@ private:
     bool is_complete_ = false;
 };
 
+std::string_view remedy_for(std::string_view line) {
+    if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string_view::npos) {
+        return "indent with spaces, not tabs";
+    }
+    if (line.find("\u00a0") != std::string_view::npos) {
+        return "the line has a no-break space; retype it as a plain one";
+    }
+    return line.starts_with("```") ? "remove the Markdown fence" : "check the indentation and quotes";
+}
+
 /// yaml-cpp names the place where it gave up, in its own terms. The usual slips get their own place and remedy.
 Diagnostic explain(const YAML::Exception& fault, const YamlInput& input, const TreeBuilder& builder) {
     const Position position = input.position(fault.mark.line, fault.mark.column);
@@ -222,10 +232,7 @@ Diagnostic explain(const YAML::Exception& fault, const YamlInput& input, const T
         return {position, fmt::format("a comma or the closing bracket is missing; the bracket opens on line {}",
                                       builder.innermost_position().line)};
     }
-    if (input.is_indented_with_tab(position.line)) {
-        return {position, fmt::format("not valid YAML: {}; indent with spaces, not tabs", excerpt(fault.msg))};
-    }
-    return {position, fmt::format("not valid YAML: {}; check the indentation and quotes", excerpt(fault.msg))};
+    return {position, fmt::format("not valid YAML: {}; {}", excerpt(fault.msg), remedy_for(input.line_at(position)))};
 }
 
 }  // namespace

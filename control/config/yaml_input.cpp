@@ -1,6 +1,7 @@
 #include "control/config/yaml_input.hpp"
 
 #include <algorithm>
+#include <span>
 
 namespace isthmus::config {
 namespace {
@@ -35,13 +36,12 @@ Position YamlInput::position(int line, int column) const {
     return {static_cast<unsigned>(std::max(line, 0) + 1), static_cast<unsigned>(std::max(column, 0) + 1)};
 }
 
-bool YamlInput::is_indented_with_tab(unsigned line) const {
-    std::size_t start = 0;
-    while (--line > 0) {
-        start = text_.find('\n', start) + 1;
+std::string_view YamlInput::line_at(Position position) const {
+    std::string_view rest = text_;
+    for (unsigned line = 1; line < position.line; ++line) {
+        rest.remove_prefix(rest.find('\n') + 1);
     }
-    start = text_.find_first_not_of(' ', start);
-    return start != std::string::npos && text_[start] == '\t';
+    return rest.substr(0, rest.find('\n'));
 }
 
 YamlInput::int_type YamlInput::underflow() {

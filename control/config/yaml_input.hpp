@@ -24,7 +24,7 @@ public:
 
     /// From yaml-cpp's line and column, which count from 0.
     Position position(int line, int column) const;
-    bool is_indented_with_tab(unsigned line) const;
+    std::string_view line_at(Position position) const;
 
 private:
     int_type underflow() override;
