@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iostream>
+#include <tuple>
 
 #include "control/config/load.hpp"
 #include "lib/base/text.hpp"
@@ -15,8 +16,8 @@ std::optional<config::Config> load_config(const std::string& file) {
     for (const auto& [position, message] : warnings) {
         diagnostics.push_back({position, "warning: " + message});
     }
-    std::ranges::stable_sort(diagnostics, {}, [](const config::Diagnostic& diagnostic) {
-        return std::pair{diagnostic.position.line, diagnostic.position.column};
+    std::ranges::sort(diagnostics, {}, [](const config::Diagnostic& diagnostic) {
+        return std::tie(diagnostic.position.line, diagnostic.position.column, diagnostic.message);
     });
     for (const auto& [position, message] : diagnostics) {
         std::cerr << fmt::format("{}:{}:{}: {}\n", printable(file), position.line, position.column, message);

@@ -49,7 +49,7 @@ public:
     }
 
     void list(const auto& items) {
-        list(items, [this](const auto& item) { put(item); });
+        list(items, [this](const auto& item) { this->put(item); });
     }
 
     /// A map of things that have a `name`.

@@ -30,6 +30,7 @@ struct Identity {
     Position position;
 
     auto key() const { return std::tie(vrf, to, metric); }
+    auto key_then_position() const { return std::tie(vrf, to, metric, position.line, position.column); }
 };
 
 void read_to(const Value& value, RouteDraft& draft) {
@@ -182,7 +183,7 @@ void read_route(const Value& value, Draft& root, std::vector<Identity>& identiti
 }
 
 void report_duplicates(std::vector<Identity>& identities, Report& report) {
-    std::ranges::stable_sort(identities, {}, &Identity::key);
+    std::ranges::sort(identities, {}, &Identity::key_then_position);
     const Identity* first = nullptr;
     for (const Identity& route : identities) {
         if (first == nullptr || first->key() != route.key()) {

@@ -19,9 +19,8 @@ bool is_alphanumeric(char c) {
 
 std::optional<std::uint64_t> parse_digits(std::string_view digits, int base) {
     std::uint64_t number = 0;
-    const char* const last = digits.data() + digits.size();
-    const auto [end, error] = std::from_chars(digits.data(), last, number, base);
-    return error == std::errc{} && end == last ? std::optional{number} : std::nullopt;
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number, base);
+    return error == std::errc{} && end == digits.end() ? std::optional{number} : std::nullopt;
 }
 
 std::optional<Duration> time_unit(std::string_view name) {

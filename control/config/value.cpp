@@ -17,7 +17,7 @@ std::vector<Value> Value::entries() const {
 
 std::vector<Value> Value::items() const {
     std::vector<Value> result;
-    if (node_->kind == Node::Kind::list) {
+    if (node_->kind == TreeNode::Kind::list) {
         result.reserve(node_->size);
         for (std::size_t i = 0; i < node_->size; ++i) {
             result.push_back({document_, report_, &document_->child(*node_, i), key_});
@@ -46,13 +46,13 @@ std::nullopt_t Value::expected(std::string_view what) const {
 
 std::string Value::description() const {
     switch (node_->kind) {
-    case Node::Kind::scalar:
+    case TreeNode::Kind::scalar:
         return quote(text());
-    case Node::Kind::list:
+    case TreeNode::Kind::list:
         return "a list";
-    case Node::Kind::map:
+    case TreeNode::Kind::map:
         return "a map";
-    case Node::Kind::null:
+    case TreeNode::Kind::null:
         break;
     }
     return "nothing";

@@ -18,8 +18,8 @@ public:
     /// Empty unless this is a scalar.
     std::string_view text() const { return is_scalar() ? document_->text_of(*node_) : std::string_view{}; }
 
-    bool is_scalar() const { return node_->kind == Node::Kind::scalar; }
-    bool is_map_or_null() const { return node_->kind == Node::Kind::map || node_->kind == Node::Kind::null; }
+    bool is_scalar() const { return node_->kind == TreeNode::Kind::scalar; }
+    bool is_map_or_null() const { return node_->kind == TreeNode::Kind::map || node_->kind == TreeNode::Kind::null; }
 
     /// Null counts as an empty map.
     std::vector<Value> entries() const;
@@ -45,15 +45,15 @@ public:
     Report& report() const { return *report_; }
 
 private:
-    Value(const Document* document, Report* report, const Node* node, const Node* key)
+    Value(const Document* document, Report* report, const TreeNode* node, const TreeNode* key)
         : document_{document}, report_{report}, node_{node}, key_{key} {}
 
     std::string description() const;
 
     const Document* document_;
     Report* report_;
-    const Node* node_;
-    const Node* key_;
+    const TreeNode* node_;
+    const TreeNode* key_;
 };
 
 }  // namespace isthmus::config

@@ -14,7 +14,7 @@
 namespace isthmus::config {
 namespace {
 
-using Kind = Node::Kind;
+using Kind = TreeNode::Kind;
 
 constexpr std::size_t max_depth = 32;
 
@@ -45,8 +45,8 @@ public:
 
     void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                   const std::string& text) override {
-        const Node node{locate(mark), static_cast<std::uint32_t>(document_.text.size()),
-                        static_cast<std::uint32_t>(text.size()), Kind::scalar};
+        const TreeNode node{locate(mark), static_cast<std::uint32_t>(document_.text.size()),
+                            static_cast<std::uint32_t>(text.size()), Kind::scalar};
         check_tag(node.position, tag);
         document_.text += text;
         add(node, anchor, 1 + text.size());
@@ -80,11 +80,11 @@ public:
 
 private:
     struct Anchored {
-        Node node;
+        TreeNode node;
         std::size_t weight = 0;  // about the bytes it would take written out; 0 until it is complete
     };
     struct Open {
-        Node node;
+        TreeNode node;
         YAML::anchor_t anchor = YAML::NullAnchor;
         std::size_t first_pending = 0;
         std::size_t weight = 1;
@@ -109,7 +109,7 @@ private:
         }
     }
 
-    void add(const Node& node, YAML::anchor_t anchor, std::size_t weight) {
+    void add(const TreeNode& node, YAML::anchor_t anchor, std::size_t weight) {
         input_.note_progress();
         if (anchor != YAML::NullAnchor) {
             anchors_.resize(std::max(anchors_.size(), anchor + 1));
@@ -146,16 +146,16 @@ private:
         add(node, anchor, weight);
     }
 
-    void store_entry(Node key, Node value) {
+    void store_entry(TreeNode key, TreeNode value) {
         document_.children.push_back(key);
         document_.children.push_back(value);
     }
 
-    void store_entries(std::span<const Node> children) {
+    void store_entries(std::span<const TreeNode> children) {
         SeenKeys seen;
-        Node merged;
+        TreeNode merged;
         for (std::size_t i = 0; i + 1 < children.size(); i += 2) {
-            const Node& key = children[i];
+            const TreeNode& key = children[i];
             if (key.kind != Kind::scalar) {
                 report_.error(key.position, "a key is expected here; quote it if it is 'null' or starts with ':'");
                 continue;
@@ -174,7 +174,7 @@ private:
     }
 
     /// A map's own keys win over merged ones, and earlier merged maps over later.
-    void merge(const Node& source, SeenKeys& seen) {
+    void merge(const TreeNode& source, SeenKeys& seen) {
         if (source.kind == Kind::list) {
             for (std::size_t i = 0; i < source.size; ++i) {
                 merge_map(document_.child(source, i), seen);
@@ -184,13 +184,13 @@ private:
         }
     }
 
-    void merge_map(Node map, SeenKeys& seen) {
+    void merge_map(TreeNode map, SeenKeys& seen) {
         if (map.kind != Kind::map) {
             report_.error(map.position, "'<<' merges a map or a list of maps, such as '<<: *common'");
             return;
         }
         for (std::size_t i = 0; i < map.size; i += 2) {
-            const Node key = document_.child(map, i);
+            const TreeNode key = document_.child(map, i);
             if (seen.try_emplace(document_.text_of(key), key.position).second) {
                 store_entry(key, document_.child(map, i + 1));
             }
@@ -201,7 +201,7 @@ private:
     Report& report_;
     Document document_;
     std::vector<Open> open_;
-    std::vector<Node> pending_;  // the children so far of all open collections
+    std::vector<TreeNode> pending_;  // the children so far of all open collections
     std::vector<Anchored> anchors_;
     std::size_t aliased_weight_ = 0;
     Position last_position_;

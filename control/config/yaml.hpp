@@ -7,7 +7,7 @@
 
 namespace isthmus::config {
 
-struct Node {
+struct TreeNode {
     enum class Kind : std::uint8_t { null, scalar, list, map };
 
     Position position;
@@ -18,14 +18,16 @@ struct Node {
 
 /// Aliases and merge keys are resolved. A map's children are key, value, key, value; its keys are distinct scalars.
 struct Document {
-    Node root;
-    std::deque<Node> children;
+    TreeNode root;
+    std::deque<TreeNode> children;
     std::string text;
 
-    std::string_view text_of(const Node& scalar) const {
+    std::string_view text_of(const TreeNode& scalar) const {
         return std::string_view{text}.substr(scalar.first, scalar.size);
     }
-    const Node& child(const Node& collection, std::size_t index) const { return children[collection.first + index]; }
+    const TreeNode& child(const TreeNode& collection, std::size_t index) const {
+        return children[collection.first + index];
+    }
 };
 
 /// Gives nothing after a fault that makes the rest unreadable.
