@@ -1,33 +1,72 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
+#include "control/management/requests.hpp"
+#include "lib/base/text.hpp"
 
-int main(int argc, char** argv) {
-    using namespace isthmus::cli;
+namespace isthmus::cli {
+
+Exit complain(const std::string& message, Exit status) {
+    std::cerr << "isthmus: " << printable(message) << '\n';
+    return status;
+}
+
+namespace {
+
+Exit dispatch(int argc, char** argv) {
     CLI::App app{"An IP gateway between Ethernet and RDMA fabrics", "isthmus"};
     app.set_version_flag("--version", "isthmus " ISTHMUS_VERSION);
     app.require_subcommand(1);
 
     Exit status = Exit::good;
-
-    std::string capture_file;
+    std::string file;
     bool json = false;
-    CLI::App* decode_command = app.add_subcommand("decode", "Decode a capture and verify each packet's ICRC");
-    decode_command->add_option("FILE", capture_file, "A pcap or pcapng file, or - for standard input")->required();
-    decode_command->add_flag("--json", json, "Write one JSON object a line for each transport packet");
-    decode_command->callback([&] { status = decode(capture_file, json); });
+    const auto add_config_option = [&](CLI::App* command) {
+        command->add_option("-c,--config", file, "The configuration file")->required()->type_name("FILE");
+    };
 
-    std::string config_file;
-    bool print = false;
+    std::string log_level = "info";
+    CLI::App* run_command = app.add_subcommand("run", "Run a gateway in the foreground, until SIGTERM");
+    add_config_option(run_command);
+    run_command->add_option("--log-level", log_level, "debug includes DPDK's own messages")
+        ->check(CLI::IsMember({"debug", "info", "warning", "error"}))
+        ->capture_default_str();
+    run_command->callback([&] { status = run(file, log_level); });
+
     CLI::App* check_command = app.add_subcommand("check", "Check a configuration; needs no privilege or device");
-    check_command->add_option("-c,--config", config_file, "The configuration file")->required()->type_name("FILE");
-    check_command->add_flag("--print", print, "Write the effective configuration as JSON");
-    check_command->callback([&] { status = check(config_file, print); });
+    add_config_option(check_command);
+    check_command->add_flag("--print", json, "Write the effective configuration as JSON");
+    check_command->callback([&] { status = check(file, json); });
+
+    std::string topic;
+    std::string instance = "isthmus";
+    CLI::App* show_command = app.add_subcommand("show", "Show a running gateway's tables and counters");
+    show_command->add_option("TOPIC", topic, "What to show")->required()->check(CLI::IsMember(show_topics()));
+    show_command->add_option("--instance", instance, "The gateway's name")->type_name("NAME")->capture_default_str();
+    show_command->add_flag("--json", json, "Write JSON");
+    show_command->callback([&] { status = show(topic, instance, json); });
+
+    CLI::App* decode_command = app.add_subcommand("decode", "Decode a capture and verify each packet's ICRC");
+    decode_command->add_option("FILE", file, "A pcap or pcapng file, or - for standard input")->required();
+    decode_command->add_flag("--json", json, "Write one JSON object a line for each transport packet");
+    decode_command->callback([&] { status = decode(file, json); });
 
     try {
         app.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
-        status = app.exit(error) == 0 ? Exit::good : Exit::bad_input;
+        return app.exit(error) == 0 ? Exit::good : Exit::bad_input;
     }
-    return static_cast<int>(status);
+    return status;
+}
+
+}  // namespace
+}  // namespace isthmus::cli
+
+int main(int argc, char** argv) {
+    using namespace isthmus::cli;
+    try {
+        return static_cast<int>(dispatch(argc, argv));
+    } catch (const std::exception& error) {
+        return static_cast<int>(complain(error.what(), Exit::failed));
+    }
 }

@@ -15,6 +15,7 @@ dataplane = declare_dependency(
       'ethernet/device.cpp',
       'ethernet/driver.cpp',
       'ethernet/ethernet_port.cpp',
+      'ethernet/packet_sockets.cpp',
       'ethernet/queues.cpp',
       'fabric/datagram_receive.cpp',
       'fabric/datagram_send.cpp',

@@ -72,8 +72,9 @@ struct Port {
     std::string device;
     std::optional<MacAddress> mac;  // absent: the device's
     std::uint16_t mtu = 1500;
-    std::vector<std::size_t> workers;  // positions in Cpus::workers; never empty
-    std::vector<GidEntry> gids;        // on a roce port the first is always "default"
+    std::vector<std::size_t> workers;     // positions in Cpus::workers; never empty
+    std::optional<std::uint16_t> queues;  // absent: as the device and the workers suggest
+    std::vector<GidEntry> gids;           // on a roce port the first is always "default"
 };
 
 /// A node that gets its own copy of every multicast packet.

@@ -99,6 +99,8 @@ const Keys<PortDraft, Port> keys{
          [](Printer& out, const Port& port) { out.put(port.mac); }},
         {"mtu", read_mtu, [](Printer& out, const Port& port) { out.put(port.mtu); }},
         {"workers", read_workers, print_workers},
+        {"queues", [](const Value& value, PortDraft& draft) { draft.port.queues = read_number(value, 1, max_workers); },
+         [](Printer& out, const Port& port) { out.put(port.queues); }},
         {"gids", read_gids, print_gids},
         {"port-number", refuse_verbs_key, nullptr},
         {"guid", refuse_verbs_key, nullptr},

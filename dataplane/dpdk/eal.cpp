@@ -19,7 +19,7 @@ constexpr std::size_t mebibyte = 1 << 20;
 
 struct LogSink {
     std::mutex mutex;
-    std::function<void(bool, std::string_view)> forward;
+    std::function<void(std::string_view)> forward;
     std::string first_error;
 };
 
@@ -38,7 +38,7 @@ ssize_t write_log(void* /*cookie*/, const char* text, std::size_t size) {
         sink.first_error = line.substr(0, line.find('\n'));
     }
     if (sink.forward) {
-        sink.forward(is_error, line);
+        sink.forward(line);
     }
     return static_cast<ssize_t>(size);
 }
@@ -114,7 +114,12 @@ Result<std::unique_ptr<Eal>> Eal::start(Settings settings) {
 }
 
 Eal::~Eal() {
+    const std::filesystem::path directory = rte_eal_get_runtime_dir();
     rte_eal_cleanup();
+    // DPDK would remove the socket only at exit, and never the directory.
+    std::error_code in_use;
+    std::filesystem::remove(directory / "dpdk_telemetry.v2", in_use);
+    std::filesystem::remove(directory, in_use);
 }
 
 std::string Eal::take_error() {

@@ -20,7 +20,7 @@ public:
         std::size_t memory = 0;         // bytes
         bool needs_pci = false;
         std::vector<std::string> extra_arguments;
-        std::function<void(bool is_error, std::string_view line)> log;
+        std::function<void(std::string_view line)> log;
     };
 
     /// Once in a process. The calling thread becomes the control thread, and is pinned.

@@ -5,6 +5,7 @@
 #include <rte_ethdev.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "dataplane/dpdk/eal.hpp"
 #include "dataplane/worker/limits.hpp"
@@ -58,24 +59,23 @@ Pool::Shape DeviceSettings::pool_shape() const {
 
 Result<std::unique_ptr<Device>> Device::open(const DeviceSettings& settings) {
     const Driver driver{settings.device};
-    if (auto usable = driver.check(settings.mtu); !usable) {
-        return failure_of(usable);
-    }
     Eal::take_error();
-    const int status = rte_dev_probe(settings.device.c_str());
+    int status = 0;
+    PacketSockets sockets = PacketSockets::opened_by([&] { status = rte_dev_probe(settings.device.c_str()); });
     const auto id = find_port(settings.device);  // extra EAL arguments may have made it already
     if (!id) {
         return fail("cannot open the device ({}); {}", cause_of(status < 0 ? status : ENODEV), driver.probe_remedy());
     }
     Eal::take_error();
-    std::unique_ptr<Device> device{new Device{settings, *id}};
+    std::unique_ptr<Device> device{new Device{settings, *id, std::move(sockets)}};
     return device->configure().and_then([&] { return device->start(); }).map([&] { return std::move(device); });
 }
 
-Device::Device(const DeviceSettings& settings, std::uint16_t id)
+Device::Device(const DeviceSettings& settings, std::uint16_t id, PacketSockets sockets)
     : settings_(settings),
       driver_(settings.device),
       id_(id),
+      sockets_(std::move(sockets)),
       pool_(settings.pool_shape(), rte_eal_has_hugepages() != 0 ? rte_eth_dev_socket_id(id) : SOCKET_ID_ANY) {
     rte_ether_addr own{};
     rte_eth_macaddr_get(id_, &own);
@@ -83,11 +83,15 @@ Device::Device(const DeviceSettings& settings, std::uint16_t id)
 }
 
 Device::~Device() {
-    if (made_promiscuous_) {
+    stop();
+    rte_eth_dev_close(id_);
+}
+
+void Device::stop() {
+    if (std::exchange(made_promiscuous_, false)) {
         rte_eth_promiscuous_disable(id_);  // a kernel interface would stay so
     }
     rte_eth_dev_stop(id_);
-    rte_eth_dev_close(id_);
 }
 
 Result<> Device::configure() {
@@ -182,7 +186,8 @@ bool Device::link_is_up() const {
 Device::Statistics Device::statistics() const {
     rte_eth_stats stats{};
     rte_eth_stats_get(id_, &stats);
-    return {stats.ipackets, stats.ibytes, stats.imissed, stats.ierrors, stats.opackets, stats.obytes, stats.oerrors};
+    return {stats.ipackets, stats.ibytes, stats.imissed + sockets_.missed(), stats.ierrors, stats.opackets,
+            stats.obytes,   stats.oerrors};
 }
 
 }  // namespace isthmus

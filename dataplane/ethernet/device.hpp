@@ -5,6 +5,7 @@
 
 #include "dataplane/dpdk/pool.hpp"
 #include "dataplane/ethernet/driver.hpp"
+#include "dataplane/ethernet/packet_sockets.hpp"
 
 namespace isthmus {
 
@@ -31,10 +32,13 @@ public:
         std::uint64_t tx_errors = 0;
     };
 
+    /// Driver::check() comes first.
     static Result<std::unique_ptr<Device>> open(const DeviceSettings& settings);
     Device(const Device&) = delete;
     Device& operator=(const Device&) = delete;
     ~Device();
+
+    void stop();
 
     /// Lets frames for `mac` through, by a filter or else by letting everything through. Workers filter in any case.
     void accept(const MacAddress& mac);
@@ -53,13 +57,14 @@ public:
     const Pool& pool() const { return pool_; }
 
 private:
-    Device(const DeviceSettings& settings, std::uint16_t id);
+    Device(const DeviceSettings& settings, std::uint16_t id, PacketSockets sockets);
     Result<> configure();
     Result<> start();
 
     DeviceSettings settings_;
     Driver driver_;
     std::uint16_t id_;
+    PacketSockets sockets_;
     Pool pool_;
     std::string driver_name_;
     MacAddress mac_;

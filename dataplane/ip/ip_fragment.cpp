@@ -1,5 +1,4 @@
 #include <rte_ip_frag.h>
-#include <rte_random.h>
 
 #include "dataplane/ip/stages.hpp"
 #include "dataplane/worker/worker.hpp"
@@ -14,10 +13,7 @@ constexpr std::size_t most_fragments = UINT16_MAX / (ipv4_minimum_mtu - sizeof(I
 }  // namespace
 
 bool check_fragmentable(Worker& worker, const Packet& packet, std::uint16_t mtu) {
-    // In IPv6 only the source may fragment.
-    const bool allowed = packet.type == EtherType::ipv4
-                             ? data_of<Ipv4Header>(packet.mbuf)->may_fragment()
-                             : packet.type == EtherType::ipv6 && packet.origin == Origin::local;
+    const bool allowed = packet.type == EtherType::ipv4 && data_of<Ipv4Header>(packet.mbuf)->may_fragment();
     if (!allowed) {
         worker.reject(packet, Drop::too_big, IcmpError::too_big, mtu);
     }
@@ -29,24 +25,16 @@ void ip_fragment(Worker& worker, const Packet& packet, const Endpoint& endpoint)
     if (!check_fragmentable(worker, packet, endpoint.mtu)) {
         return;
     }
-    const bool ipv4 = packet.type == EtherType::ipv4;
     std::array<rte_mbuf*, most_fragments> fragments;
-    const std::int32_t count = (ipv4 ? rte_ipv4_fragment_packet : rte_ipv6_fragment_packet)(
-        packet.mbuf, fragments.data(), fragments.size(), endpoint.mtu, worker.spare(), worker.spare());
+    const std::int32_t count = rte_ipv4_fragment_packet(packet.mbuf, fragments.data(), fragments.size(), endpoint.mtu,
+                                                        worker.spare(), worker.spare());
     if (count < 0) {
         worker.drop(packet.mbuf, count == -ENOMEM ? Drop::no_buffer : Drop::too_big);
         return;
     }
     rte_pktmbuf_free(packet.mbuf);
-
-    // DPDK leaves the IPv4 checksum and the IPv6 identification at zero.
-    const auto identification = static_cast<std::uint32_t>(rte_rand());
     for (rte_mbuf* fragment : std::span{fragments}.first(count)) {
-        if (ipv4) {
-            set_checksum(*data_of<Ipv4Header>(fragment));
-        } else {
-            store(data_of(fragment) + sizeof(Ipv6Header) + offsetof(rte_ipv6_fragment_ext, id), identification);
-        }
+        set_checksum(*data_of<Ipv4Header>(fragment));
         worker.send(fragment, packet.type, endpoint);
     }
 }

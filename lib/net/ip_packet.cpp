@@ -1,6 +1,7 @@
 #include "lib/net/ip_packet.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "lib/net/checksum.hpp"
 
@@ -139,6 +140,31 @@ Buffer build_ip(const Envelope& envelope, IpProtocol protocol, Bytes message) {
     store(&payload[checksum_offset], Be16{});
     store(&payload[checksum_offset], sum_message(envelope.source, envelope.destination, payload).field());
     return packet;
+}
+
+std::vector<Buffer> fragment_ipv6(Bytes packet, std::size_t mtu, std::uint32_t identification) {
+    if (packet.size() <= mtu) {
+        return {Buffer(packet.begin(), packet.end())};
+    }
+    struct {
+        Ipv6Header ip;
+        IpProtocol protocol;
+        std::uint8_t reserved;
+        Be16 offset_and_more;
+        Be32 identification;
+    } header{.ip = load<Ipv6Header>(packet.data()), .identification = identification};
+    header.protocol = std::exchange(header.ip.protocol, IpProtocol::ipv6_fragment);
+
+    const Bytes payload = packet.subspan(sizeof(Ipv6Header));
+    const std::size_t step = (mtu - sizeof header) / 8 * 8;
+    std::vector<Buffer> fragments;
+    for (std::size_t offset = 0; offset < payload.size(); offset += step) {
+        const Bytes piece = payload.subspan(offset, std::min(step, payload.size() - offset));
+        header.ip.payload_length = sizeof header - sizeof(Ipv6Header) + piece.size();
+        header.offset_and_more = offset | (offset + step < payload.size() ? 1 : 0);
+        append(fragments.emplace_back(bytes_of(header).begin(), bytes_of(header).end()), piece);
+    }
+    return fragments;
 }
 
 }  // namespace isthmus

@@ -47,4 +47,7 @@ inline constexpr std::uint8_t network_control_class = 0xc0;
 /// Wraps an ICMP, ICMPv6 or IGMP message in an IP packet, and fills in the message's checksum.
 Buffer build_ip(const Envelope& envelope, IpProtocol protocol, Bytes message);
 
+/// Splits a packet of ours that has no extension headers, since in IPv6 only the source may. One that fits stays whole.
+std::vector<Buffer> fragment_ipv6(Bytes packet, std::size_t mtu, std::uint32_t identification);
+
 }  // namespace isthmus

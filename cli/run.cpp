@@ -1,0 +1,52 @@
+#include <csignal>
+
+#include "cli/commands.hpp"
+#include "cli/load_config.hpp"
+#include "control/gateway.hpp"
+#include "control/log.hpp"
+#include "control/management/instance.hpp"
+#include "control/management/requests.hpp"
+#include "control/management/server.hpp"
+
+namespace isthmus::cli {
+namespace {
+
+Result<> serve(const config::Config& config) {
+    const auto lock = InstanceLock::take(config.name);
+    if (!lock) {
+        return failure_of(lock);
+    }
+    EventLoop loop;
+    const auto on_terminate = Trigger::on_signal(loop, SIGTERM, [&] { loop.stop(); });
+    const auto on_interrupt = Trigger::on_signal(loop, SIGINT, [&] { loop.stop(); });
+    std::signal(SIGPIPE, SIG_IGN);
+
+    const auto gateway = Gateway::start(config, loop);
+    if (!gateway) {
+        return failure_of(gateway);
+    }
+    const auto server = ManagementServer::listen(
+        loop, config.name, [&](std::string_view request) { return answer_request(**gateway, request); });
+    if (!server) {
+        return failure_of(server);
+    }
+    log::info("{} is ready: ports {}, interfaces {}, workers {}, hugepages {}", config.name, config.ports.size(),
+              config.interfaces.size(), config.cpus.workers.size(), (*gateway)->uses_hugepages() ? "on" : "off");
+    loop.run();
+    log::info("{} is stopping", config.name);
+    return {};
+}
+
+}  // namespace
+
+Exit run(const std::string& config_file, const std::string& log_level) {
+    const auto config = load_config(config_file);
+    if (!config) {
+        return Exit::bad_input;
+    }
+    log::set_level(log_level);
+    const Result<> served = serve(*config);
+    return served ? Exit::good : complain(served.error().message, Exit::failed);
+}
+
+}  // namespace isthmus::cli

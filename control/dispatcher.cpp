@@ -1,0 +1,95 @@
+#include "control/dispatcher.hpp"
+
+#include "dataplane/dpdk/mbuf.hpp"
+#include "lib/base/overloaded.hpp"
+
+namespace isthmus {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A busy worker does not ring the bell. The slow rate only has to notice that one has become busy.
+constexpr Duration busy_interval = 1ms;
+constexpr Duration idle_interval = 20ms;
+
+}  // namespace
+
+Dispatcher::Dispatcher(EventLoop& loop, Dataplane& dataplane, const Interfaces& interfaces, Neighbors& neighbors)
+    : dataplane_(dataplane),
+      interfaces_(interfaces),
+      neighbors_(neighbors),
+      responder_(dataplane.channel(), neighbors),
+      host_(dataplane.channel(), interfaces, neighbors, responder_),
+      reassembly_(dataplane.channel().drops()),
+      timer_(loop, [this] { poll(); }),
+      bell_(Trigger::when_readable(loop, dataplane.channel().bell().descriptor(), [this] {
+          dataplane_.channel().bell().reset();
+          poll();
+      })) {
+    timer_.fire_in({});
+}
+
+void Dispatcher::poll() {
+    DropCounters& drops = dataplane_.channel().drops();
+    const Overloaded dispatch{
+        [&](const event::Arrived& arrived) {
+            if (const auto reason = on_arrived(arrived.packet)) {
+                drops.add(*reason);
+            }
+        },
+        [&](const event::Undeliverable& undeliverable) { on_undeliverable(undeliverable); },
+        [&](const event::Miss& miss) { on_miss(miss.destination); },
+        [&](const event::MadArrived& mad) {
+            const OwnedMbuf unread{mad.mbuf};
+            drops.add(Drop::no_connection_manager);
+        },
+    };
+    const std::size_t handled = dataplane_.channel().receive([&](const Event& event) { std::visit(dispatch, event); });
+    reassembly_.expire();
+    Reclaimer& reclaimer = dataplane_.tables().reclaimer;
+    reclaimer.collect();
+    const bool busy = workers_were_busy() || !reclaimer.is_empty();
+    timer_.fire_in(handled != 0 ? 0ms : busy ? busy_interval : idle_interval);
+}
+
+bool Dispatcher::workers_were_busy() {
+    std::uint64_t packets = 0;
+    for (std::size_t worker = 0; worker < dataplane_.worker_count(); ++worker) {
+        packets += dataplane_.counters(worker).packets.get();
+    }
+    return std::exchange(packets_seen_, packets) != packets;
+}
+
+std::optional<Drop> Dispatcher::on_arrived(Packet packet) {
+    const bool is_arp = packet.type == EtherType::arp;
+    const OwnedMbuf mbuf{is_arp ? packet.mbuf : reassembly_.add(packet)};
+    if (!mbuf) {
+        return std::nullopt;
+    }
+    const Buffer bytes = copy_from_mbuf(mbuf.get());
+    if (is_arp) {
+        return responder_.on_arp(ingress_of(packet), bytes);
+    }
+    const auto ip = parse_ip(bytes);
+    return ip ? host_.receive(ingress_of(packet), *ip) : Drop::ip_bad_header;
+}
+
+void Dispatcher::on_undeliverable(const event::Undeliverable& event) {
+    const OwnedMbuf mbuf{event.packet.mbuf};
+    const Buffer bytes = copy_from_mbuf(mbuf.get());
+    if (const auto offender = parse_ip(bytes)) {
+        host_.report(ingress_of(event.packet), *offender, event.error, event.mtu);
+    }
+}
+
+void Dispatcher::on_miss(const Destination& destination) {
+    if (destination.is_group()) {
+        interfaces_[destination.interface()].link->on_group_miss(destination);
+    } else if (dataplane_.tables().endpoints.find(destination) != nullptr) {
+        dataplane_.channel().settle(destination);
+    } else {
+        neighbors_.resolve({destination.interface(), destination.address()});
+    }
+}
+
+}  // namespace isthmus

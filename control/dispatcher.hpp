@@ -1,0 +1,35 @@
+// Takes the workers' events off their rings and gives each to the part that it concerns.
+#pragma once
+
+#include "control/ip/host.hpp"
+#include "dataplane/dataplane.hpp"
+#include "dataplane/ip/reassembly.hpp"
+
+namespace isthmus {
+
+class Dispatcher {
+public:
+    Dispatcher(EventLoop& loop, Dataplane& dataplane, const Interfaces& interfaces, Neighbors& neighbors);
+
+private:
+    void poll();
+    bool workers_were_busy();
+    std::optional<Drop> on_arrived(Packet packet);
+    void on_undeliverable(const event::Undeliverable& event);
+    void on_miss(const Destination& destination);
+    Ingress ingress_of(const Packet& packet) const {
+        return {interfaces_[packet.interface], packet.entry, packet.origin};
+    }
+
+    Dataplane& dataplane_;
+    const Interfaces& interfaces_;
+    Neighbors& neighbors_;
+    Responder responder_;
+    Host host_;
+    Reassembly reassembly_;
+    std::uint64_t packets_seen_ = 0;
+    Trigger timer_;
+    std::unique_ptr<Trigger> bell_;
+};
+
+}  // namespace isthmus

@@ -1,0 +1,40 @@
+// A running gateway: DPDK, the data plane, the ports and the control thread's parts, in the order that they depend on
+// each other.
+#pragma once
+
+#include "control/dispatcher.hpp"
+#include "control/network.hpp"
+#include "dataplane/dpdk/eal.hpp"
+
+namespace isthmus {
+
+class Gateway {
+public:
+    /// When this returns the workers are forwarding. Everything else happens in the loop.
+    static Result<std::unique_ptr<Gateway>> start(const config::Config& config, EventLoop& loop);
+    Gateway(const Gateway&) = delete;
+    Gateway& operator=(const Gateway&) = delete;
+    ~Gateway();
+
+    const config::Config& config() const { return config_; }
+    bool uses_hugepages() const { return eal_->uses_hugepages(); }
+    const Dataplane& dataplane() const { return dataplane_; }
+    const std::vector<OpenPort>& ports() const { return ports_; }
+    const Network& network() const { return network_; }
+
+private:
+    Gateway(const config::Config& config, EventLoop& loop, std::unique_ptr<Eal> eal);
+    Result<> open_ports();
+    void poll_ports();
+
+    const config::Config& config_;
+    std::unique_ptr<Eal> eal_;
+    Dataplane dataplane_;
+    std::vector<OpenPort> ports_;
+    Network network_;
+    Dispatcher dispatcher_;
+    Trigger port_timer_;
+    bool started_ = false;
+};
+
+}  // namespace isthmus

@@ -1,0 +1,112 @@
+#include "control/ip/host.hpp"
+
+#include "lib/neighbor/discovery.hpp"
+
+namespace isthmus {
+namespace {
+
+// The rate that workers allow for errors about packets in transit.
+constexpr Duration refusal_cost = std::chrono::milliseconds{1};
+constexpr unsigned refusal_burst = 50;
+
+}  // namespace
+
+std::optional<Drop> Host::receive(const Ingress& ingress, const IpPacket& packet) {
+    // Workers match the other addresses by their routes.
+    if (packet.destination.is_link_local() && !ingress.interface.owns(packet.destination)) {
+        return Drop::not_for_us;
+    }
+    if (packet.is_fragment) {
+        return Drop::reassembly_failed;
+    }
+    if (is_discovery(packet)) {
+        return responder_.on_discovery(ingress, packet);
+    }
+    if (is_group_query(packet)) {
+        const auto query = parse_group_query(packet);
+        if (!query) {
+            return Drop::icmp_malformed;
+        }
+        ingress.interface.link->on_group_query(packet.family(), *query);
+        return std::nullopt;
+    }
+    if (is_echo_request(packet)) {
+        return on_echo_request(ingress, packet);
+    }
+    if (!packet.destination.is_unicast()) {
+        return Drop::not_forwarded;
+    }
+    refuse(ingress, packet);
+    return Drop::no_listener;
+}
+
+void Host::report(const Ingress& ingress, const IpPacket& offender, IcmpError error, std::uint16_t mtu) {
+    const auto source = interfaces_.source_for(ingress.interface, offender.source);
+    if (source && may_report(offender)) {
+        reply(ingress, offender.source, build_icmp_error(error, offender, *source, ++identification_, mtu));
+    }
+}
+
+std::optional<Drop> Host::on_echo_request(const Ingress& ingress, const IpPacket& request) {
+    if (!request.has_valid_message()) {
+        return Drop::icmp_malformed;
+    }
+    std::optional<IpAddress> source = request.destination;
+    if (request.destination.is_multicast()) {
+        const bool ours =
+            request.destination == all_nodes || (request.destination == all_routers && !ingress.interface.is_underlay);
+        source = ours ? ingress.interface.source_for(request.source) : std::nullopt;
+    }
+    if (!source || !request.source.is_unicast()) {
+        return Drop::not_forwarded;
+    }
+    reply(ingress, request.source, build_echo_reply(request, *source, ++identification_));
+    return std::nullopt;
+}
+
+// This is what ends a traceroute to the gateway.
+void Host::refuse(const Ingress& ingress, const IpPacket& packet) {
+    if (packet.is_icmp() || packet.protocol == IpProtocol::ipv6_no_next || ingress.origin != Origin::link_unicast ||
+        !may_report(packet)) {
+        return;
+    }
+    const Instant now = EventLoop::now();
+    const Instant paid_until = std::max(refusals_paid_until_, now) + refusal_cost;
+    if (paid_until > now + refusal_burst * refusal_cost) {
+        return;
+    }
+    refusals_paid_until_ = paid_until;
+    const bool has_ports = packet.protocol == IpProtocol::udp || packet.protocol == IpProtocol::tcp;
+    const IcmpError error = has_ports ? IcmpError::port_unreachable : IcmpError::protocol_unreachable;
+    reply(ingress, packet.source, build_icmp_error(error, packet, packet.destination, ++identification_));
+}
+
+// We keep no path MTUs, so beyond the link only IPv6's minimum is safe. IPv4 is fragmented on the way.
+void Host::reply(const Ingress& ingress, const IpAddress& to, Bytes packet) {
+    if (to.is_ipv4()) {
+        send_back(ingress, to, packet);
+        return;
+    }
+    const std::uint16_t link_mtu = ingress.interface.is_on_link(to) ? ingress.interface.link->mtu() : 0;
+    for (const Buffer& fragment : fragment_ipv6(packet, std::max(link_mtu, ipv6_minimum_mtu), ++identification_)) {
+        send_back(ingress, to, fragment);
+    }
+}
+
+// A neighbour is answered where it asked, even if another interface has the same subnet or another entry reaches it.
+void Host::send_back(const Ingress& ingress, const IpAddress& to, Bytes packet) {
+    const Interface& interface = ingress.interface;
+    const EtherType type = ether_type_of(to.family());
+    if (!interface.is_on_link(to)) {
+        channel_.route(interface.id, type, packet);
+        return;
+    }
+    const auto known = neighbors_.find({interface.id, to});
+    if (known && known->entry != ingress.entry && interface.link->reaches({known->address, ingress.entry})) {
+        interface.link->send_to({known->address, ingress.entry}, type, packet);
+    } else {
+        channel_.deliver(Destination::neighbor(interface.id, to), type, packet);
+    }
+}
+
+}  // namespace isthmus

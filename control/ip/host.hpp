@@ -1,0 +1,32 @@
+// The gateway as an IP host: it answers echo requests, and tells senders why their packets went nowhere.
+#pragma once
+
+#include "control/neighbor/responder.hpp"
+#include "lib/net/icmp.hpp"
+
+namespace isthmus {
+
+class Host {
+public:
+    Host(Channel& channel, const Interfaces& interfaces, const Neighbors& neighbors, Responder& responder)
+        : channel_(channel), interfaces_(interfaces), neighbors_(neighbors), responder_(responder) {}
+
+    /// Returns why the packet was of no use.
+    std::optional<Drop> receive(const Ingress& ingress, const IpPacket& packet);
+    void report(const Ingress& ingress, const IpPacket& offender, IcmpError error, std::uint16_t mtu);
+
+private:
+    std::optional<Drop> on_echo_request(const Ingress& ingress, const IpPacket& request);
+    void refuse(const Ingress& ingress, const IpPacket& packet);
+    void reply(const Ingress& ingress, const IpAddress& to, Bytes packet);
+    void send_back(const Ingress& ingress, const IpAddress& to, Bytes packet);
+
+    Channel& channel_;
+    const Interfaces& interfaces_;
+    const Neighbors& neighbors_;
+    Responder& responder_;
+    std::uint16_t identification_ = 0;
+    Instant refusals_paid_until_;
+};
+
+}  // namespace isthmus

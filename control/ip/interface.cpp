@@ -1,0 +1,50 @@
+#include "control/ip/interface.hpp"
+
+#include <algorithm>
+
+namespace isthmus {
+
+bool Interface::owns(const IpAddress& address) const {
+    return std::ranges::count(addresses, address, &Prefix::address) != 0;
+}
+
+bool Interface::has_address_in(Family family) const {
+    return std::ranges::any_of(addresses, [&](const Prefix& own) { return own.address.family() == family; });
+}
+
+bool Interface::is_on_link(const IpAddress& address) const {
+    return address.is_link_local() || std::ranges::any_of(addresses, [&](const Prefix& own) {
+               return own.contains(address) && own.broadcast() != address;
+           });
+}
+
+std::optional<IpAddress> Interface::source_for(const IpAddress& peer) const {
+    const auto rank = [&](const Prefix& own) {
+        return std::tuple{own.address.family() == peer.family(), own.contains(peer),
+                          own.address.is_link_local() == peer.is_link_local()};
+    };
+    const auto best = std::ranges::max_element(addresses, {}, rank);
+    if (best == addresses.end() || best->address.family() != peer.family()) {
+        return std::nullopt;
+    }
+    return best->address;
+}
+
+std::optional<IpAddress> Interfaces::source_for(const Interface& interface, const IpAddress& peer) const {
+    const auto has_scope = [&](const std::optional<IpAddress>& source) {
+        return source && (!source->is_link_local() || peer.is_link_local());
+    };
+    const auto own = interface.source_for(peer);
+    if (has_scope(own) || peer.is_link_local()) {
+        return own;
+    }
+    for (const Interface& other : all_) {
+        if (const auto borrowed = other.vrf == interface.vrf ? other.source_for(peer) : std::nullopt;
+            has_scope(borrowed)) {
+            return borrowed;
+        }
+    }
+    return own;
+}
+
+}  // namespace isthmus

@@ -1,0 +1,121 @@
+#include "control/ipoib/groups.hpp"
+
+#include "lib/base/overloaded.hpp"
+#include "lib/ipoib/mgid.hpp"
+
+namespace isthmus {
+namespace {
+
+// A scan of an IPv6 subnet asks for a new solicited-node group with every address.
+constexpr std::size_t most_groups = 1024;
+
+}  // namespace
+
+Groups::Groups(const Attachment& attachment, const Paths& paths, GidIndex entry,
+               std::function<void(const GroupRecord&)> on_broadcast)
+    : attachment_(attachment),
+      paths_(paths),
+      entry_(entry),
+      broadcast_(broadcast_mgid(attachment.pkey)),
+      on_broadcast_(std::move(on_broadcast)),
+      timer_(attachment.services.loop, [this] {
+          const auto was_used = [&](const Gid& mgid) {
+              return attachment_.services.tables.groups.take_use(destination(mgid));
+          };
+          apply(memberships_.expire(EventLoop::now(), was_used));
+      }) {}
+
+void Groups::subscribe(const Gid& mgid) {
+    apply(memberships_.subscribe(mgid, EventLoop::now()));
+}
+
+void Groups::unsubscribe(const Gid& mgid) {
+    apply(memberships_.unsubscribe(mgid, EventLoop::now()));
+}
+
+// The broadcast group reaches everyone, so it can stand in for any other.
+void Groups::send(const Gid& mgid, EtherType type, Bytes packet) const {
+    const auto& joined = memberships_.groups();
+    const bool own_group = !paths_.has_peers() && (joined.size() < most_groups || joined.contains(mgid));
+    attachment_.services.channel.deliver(destination(own_group ? mgid : broadcast_), type, packet);
+}
+
+void Groups::on_miss(const Gid& mgid) {
+    apply(memberships_.send(mgid, EventLoop::now()));
+    // It was published after the worker looked, or the table had no room for it then.
+    const auto known = memberships_.groups().find(mgid);
+    if (known != memberships_.groups().end() && known->second.record) {
+        publish(mgid, *known->second.record);
+    }
+}
+
+void Groups::on_peer_change() {
+    if (const auto& record = memberships_.groups().at(broadcast_).record) {
+        publish(broadcast_, *record);
+    }
+}
+
+std::vector<GroupStatus> Groups::status() const {
+    std::vector<GroupStatus> result;
+    for (const auto& [mgid, group] : memberships_.groups()) {
+        const std::string address = group.record ? to_string(IpAddress::from_gid(group.record->destination.gid)) : "";
+        result.push_back({entry_, to_string(mgid), address, group.held});
+    }
+    return result;
+}
+
+void Groups::apply(const Memberships::Actions& actions) {
+    const Services& services = attachment_.services;
+    const Overloaded carry_out{
+        [&](const Memberships::Join& request) { join(request); },
+        [&](const Memberships::Leave& leave) {
+            attachment_.administrator->leave({entry_, leave.mgid, attachment_.pkey, leave.state},
+                                             [this, mgid = leave.mgid](const Result<>& /*gone either way*/) {
+                                                 apply(memberships_.left(mgid, EventLoop::now()));
+                                             });
+        },
+        [&](const Memberships::Publish& group) { publish(group.mgid, group.record); },
+        [&](const Memberships::Withdraw& group) {
+            services.tables.groups.withdraw(destination(group.mgid));
+            services.tables.reclaimer.then(
+                [this, mgid = group.mgid] { apply(memberships_.drained(mgid, EventLoop::now())); });
+        },
+        [&](const Memberships::Attach& group) {
+            if (const auto attached = attachment_.queue_pair->attach(group.record.destination); !attached) {
+                log::warning("{}: cannot receive {}: {}", attachment_.name, group.record.destination.gid,
+                             attached.error().message);
+            }
+        },
+        [&](const Memberships::Detach& group) { attachment_.queue_pair->detach(group.record.destination); },
+        [&](const Memberships::Refuse& group) { services.channel.settle(destination(group.mgid)); },
+    };
+    for (const Memberships::Action& action : actions) {
+        std::visit(carry_out, action);
+    }
+    timer_.fire_at(memberships_.next_deadline());
+}
+
+void Groups::join(const Memberships::Join& join) {
+    const auto on_answer = [this, mgid = join.mgid](const Result<GroupRecord>& answer) {
+        if (!answer) {
+            log::debug("{}: cannot join {}: {}", attachment_.name, mgid, answer.error().message);
+        } else if (mgid == broadcast_) {
+            on_broadcast_(*answer);
+        }
+        apply(memberships_.joined(mgid, answer ? std::optional{*answer} : std::nullopt, EventLoop::now()));
+    };
+    attachment_.administrator->join({entry_, join.mgid, attachment_.pkey, join.state}, on_answer);
+}
+
+void Groups::publish(const Gid& mgid, const GroupRecord& record) const {
+    auto group = std::make_unique<Group>();
+    if (mgid == broadcast_ && paths_.has_peers()) {
+        group->endpoints = paths_.make_peer_endpoints(entry_);
+    } else if (auto endpoint = attachment_.make_endpoint(record.destination, multicast_qpn, record.mtu)) {
+        group->endpoints.push_back(std::move(endpoint));
+    }
+    attachment_.services.tables.groups.publish(destination(mgid), std::move(group));
+    attachment_.services.channel.settle(destination(mgid));
+}
+
+}  // namespace isthmus

@@ -1,0 +1,40 @@
+// The multicast side of an IPoIB link, through one GID entry: carries out what the membership state machine decides.
+#pragma once
+
+#include "control/ipoib/paths.hpp"
+#include "control/link/link.hpp"
+#include "lib/ipoib/memberships.hpp"
+
+namespace isthmus {
+
+class Groups {
+public:
+    /// `on_broadcast` gets the link's parameters, before anything is sent or attached with them.
+    Groups(const Attachment& attachment, const Paths& paths, GidIndex entry,
+           std::function<void(const GroupRecord&)> on_broadcast);
+
+    void subscribe(const Gid& mgid);
+    void unsubscribe(const Gid& mgid);
+    void send(const Gid& mgid, EtherType type, Bytes packet) const;
+    void on_miss(const Gid& mgid);
+    void on_peer_change();
+
+    GidIndex entry() const { return entry_; }
+    Destination destination(const Gid& mgid) const { return Destination::group(attachment_.interface, entry_, mgid); }
+    std::vector<GroupStatus> status() const;
+
+private:
+    void apply(const Memberships::Actions& actions);
+    void join(const Memberships::Join& join);
+    void publish(const Gid& mgid, const GroupRecord& record) const;
+
+    const Attachment& attachment_;
+    const Paths& paths_;
+    GidIndex entry_;
+    Gid broadcast_;
+    std::function<void(const GroupRecord&)> on_broadcast_;
+    Memberships memberships_;
+    Trigger timer_;
+};
+
+}  // namespace isthmus

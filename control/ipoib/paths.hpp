@@ -1,0 +1,69 @@
+// The unicast side of an IPoIB link: one path for each remote GID, however many neighbours share it.
+#pragma once
+
+#include <map>
+
+#include "control/ipoib/attachment.hpp"
+#include "lib/neighbor/neighbor.hpp"
+
+namespace isthmus {
+
+class Paths final : public PathHolder {
+public:
+    Paths(const Attachment& attachment, std::function<void()> on_peer_change);
+
+    void install(const IpAddress& neighbor, const Station& station);
+    void withdraw(const IpAddress& neighbor);
+    /// A few packets may wait for the path.
+    void send_to(const Station& station, EtherType type, Bytes packet);
+
+    /// Keeps a path to the station for good.
+    void add_peer(const Station& peer);
+    bool has_peers() const { return !peers_.empty(); }
+    /// For those whose path is known.
+    std::vector<std::unique_ptr<Endpoint>> make_peer_endpoints(GidIndex entry) const;
+
+    /// Asks for every path, now that the link is up, and makes every endpoint anew.
+    void restart();
+
+    bool holds_path(GidIndex entry, const std::optional<Gid>& gid) const override;
+    void refresh_path(GidIndex entry, const std::optional<Gid>& gid) override;
+
+private:
+    using Key = std::pair<GidIndex, Gid>;
+
+    struct Waiting {
+        Qpn qpn;
+        EtherType type;
+        Buffer packet;
+    };
+    struct Path {
+        std::optional<PathRecord> record;
+        bool querying = false;
+        bool outdated = false;  // the open query may give an answer that is old already
+        bool is_peer = false;
+        std::map<IpAddress, Qpn> neighbors;
+        std::vector<Waiting> waiting;
+    };
+
+    static Key key_of(const Station& station) { return {station.entry, std::get<IpoibAddress>(station.address).gid}; }
+    static Qpn qpn_of(const Station& station) { return std::get<IpoibAddress>(station.address).qpn(); }
+
+    std::unique_ptr<Endpoint> make_endpoint(const Path& path, Qpn qpn) const;
+    void transmit(const Path& path, Qpn qpn, EtherType type, Bytes packet) const;
+    void query(const Key& key, Path& path);
+    void on_answer(const Key& key, const Result<PathRecord>& answer);
+    void unlink(const IpAddress& neighbor);
+    void forget_if_unused(const Key& key);
+    void retry_peers();
+
+    const Attachment& attachment_;
+    std::function<void()> on_peer_change_;
+    std::map<Key, Path> paths_;
+    std::map<IpAddress, Key> path_of_;
+    std::vector<Station> peers_;
+    std::size_t waiting_count_ = 0;
+    Trigger peer_timer_;
+};
+
+}  // namespace isthmus

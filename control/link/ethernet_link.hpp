@@ -1,0 +1,51 @@
+#pragma once
+
+#include "control/link/link.hpp"
+#include "dataplane/ethernet/ethernet_port.hpp"
+#include "lib/multicast/group_listener.hpp"
+
+namespace isthmus {
+
+class EthernetLink : public Link {
+public:
+    struct Settings {
+        EthernetPort::Binding binding;
+        std::uint16_t mtu = 0;
+        /// The source of IGMP or MLD reports.
+        std::function<IpAddress(const IpAddress& group)> report_source;
+    };
+
+    EthernetLink(const Services& services, EthernetPort& port, Settings settings);
+
+    LinkType type() const override { return LinkType::ethernet; }
+    bool is_up() const override { return up_; }
+    /// Packets go to the device even while it says that its link is down: some drivers are wrong about that.
+    std::uint16_t mtu() const override { return settings_.mtu; }
+    std::vector<Station> stations() const override { return {{settings_.binding.mac}}; }
+    bool reaches(const Station& /*station*/) const override { return true; }
+
+    void send_to(const Station& station, EtherType type, Bytes packet) override;
+    void send_to_group(GidIndex entry, const IpAddress& group, EtherType type, Bytes packet) override;
+
+    void install(const IpAddress& neighbor, const Station& station) override;
+    void withdraw(const IpAddress& neighbor) override;
+
+    void subscribe(const IpAddress& group) override;
+    void unsubscribe(const IpAddress& group) override;
+    std::vector<GroupStatus> groups() const override;
+    void on_group_query(Family family, const GroupQuery& query) override;
+
+    void on_port_event(PortEvent event) override;
+
+private:
+    std::unique_ptr<Endpoint> endpoint_for(const Station& station);
+    void send_reports();
+
+    EthernetPort& port_;
+    Settings settings_;
+    bool up_ = false;
+    GroupListener listener_;
+    Trigger report_timer_;
+};
+
+}  // namespace isthmus

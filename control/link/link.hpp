@@ -1,0 +1,80 @@
+// What IP needs from the layer below it, the same for Ethernet and IPoIB.
+#pragma once
+
+#include <functional>
+
+#include "control/services.hpp"
+#include "lib/multicast/group_messages.hpp"
+#include "lib/neighbor/neighbor.hpp"
+#include "lib/sa/records.hpp"
+
+namespace isthmus {
+
+struct GroupStatus {
+    GidIndex entry;
+    std::string group;    // an IP group, or on IPoIB an MGID
+    std::string address;  // what it is sent to
+    JoinState state = JoinState::none;
+};
+
+class Link {
+public:
+    Link(const Services& services, InterfaceId interface) : services_(services), interface_(interface) {}
+    Link(const Link&) = delete;
+    Link& operator=(const Link&) = delete;
+    virtual ~Link() = default;
+
+    /// Called when is_up(), mtu() or stations() may have changed.
+    std::function<void()> on_change;
+
+    virtual LinkType type() const = 0;
+    virtual bool is_up() const = 0;
+    /// Zero while nothing can be sent.
+    virtual std::uint16_t mtu() const = 0;
+    /// Our own addresses: one on Ethernet, and on IPoIB one for each GID entry.
+    virtual std::vector<Station> stations() const = 0;
+    /// Whether a packet can get to the station through its entry.
+    virtual bool reaches(const Station& station) const = 0;
+    /// A configured address as met through the first entry that reaches it.
+    std::optional<Station> locate(const LinkAddress& address) const {
+        for (const Station& own : stations()) {
+            if (const Station station{address, own.entry}; reaches(station)) {
+                return station;
+            }
+        }
+        return std::nullopt;
+    }
+
+    virtual void send_to(const Station& station, EtherType type, Bytes packet) = 0;
+    /// `group` may be the limited broadcast.
+    virtual void send_to_group(GidIndex entry, const IpAddress& group, EtherType type, Bytes packet) = 0;
+
+    /// Makes the neighbour's endpoint, now or when its path is known.
+    virtual void install(const IpAddress& neighbor, const Station& station) = 0;
+    virtual void withdraw(const IpAddress& neighbor) = 0;
+    /// Whether anything has gone to the neighbour since this was last asked.
+    virtual bool was_used(const IpAddress& neighbor) {
+        return services_.tables.endpoints.take_use(Destination::neighbor(interface_, neighbor));
+    }
+
+    /// Subscriptions are counted.
+    virtual void subscribe(const IpAddress& group) = 0;
+    virtual void unsubscribe(const IpAddress& group) = 0;
+    virtual std::vector<GroupStatus> groups() const = 0;
+    /// An IGMP or MLD query. Only Ethernet needs an answer: a fabric knows its members.
+    virtual void on_group_query(Family /*family*/, const GroupQuery& /*query*/) {}
+    /// A worker holds packets for a group. Only IPoIB has to join one in order to send.
+    virtual void on_group_miss(const Destination& group) { services_.channel.settle(group); }
+
+    virtual void on_port_event(PortEvent event) = 0;
+
+protected:
+    const Services& services() const { return services_; }
+    InterfaceId interface() const { return interface_; }
+
+private:
+    Services services_;
+    InterfaceId interface_;
+};
+
+}  // namespace isthmus

@@ -1,0 +1,41 @@
+#include "control/management/client.hpp"
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cstring>
+
+#include "control/management/instance.hpp"
+#include "lib/base/format.hpp"
+
+namespace isthmus {
+
+Result<std::string> ask_gateway(const std::string& instance, const std::string& request) {
+    const auto address = management_address(instance);
+    if (!address) {
+        return failure_of(address);
+    }
+    const Descriptor link{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+    constexpr timeval patience{.tv_sec = 30};
+    setsockopt(link.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(link.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    if (connect(link.get(), reinterpret_cast<const sockaddr*>(&*address), sizeof *address) != 0) {
+        return fail(
+            "no gateway named {} is running for this user ({}: {}); name one with --instance, and run this as "
+            "the user that runs it",
+            instance, std::string_view{address->sun_path}, std::strerror(errno));
+    }
+    const std::string line = request + "\n";
+    std::string answer;
+    std::array<char, 65536> piece{};
+    ssize_t size = send(link.get(), line.data(), line.size(), MSG_NOSIGNAL);
+    while (size > 0 && (size = read(link.get(), piece.data(), piece.size())) > 0) {
+        answer.append(piece.data(), size);
+    }
+    if (!answer.ends_with('\n')) {
+        return fail("the gateway did not answer: {}", size < 0 ? std::strerror(errno) : "it closed the connection");
+    }
+    return answer;
+}
+
+}  // namespace isthmus

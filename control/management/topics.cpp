@@ -1,0 +1,204 @@
+#include "control/management/topics.hpp"
+
+#include "control/gateway.hpp"
+#include "control/ipoib/ipoib_link.hpp"
+
+namespace isthmus {
+namespace {
+
+template <class T>
+Row text_or_null(const std::optional<T>& value) {
+    return value ? Row(to_string(*value)) : Row();
+}
+
+Row vlan_or_null(VlanId vlan) {
+    return vlan.is_tagged() ? Row(vlan.value) : Row();
+}
+
+/// The name of a GID entry on the interface's port.
+Row gid_name(const Gateway& gateway, const Interface& interface, GidIndex entry) {
+    const std::vector<GidIndex>& indexes = gateway.ports()[interface.port].gids;
+    const auto found = std::ranges::find(indexes, entry);
+    return found == indexes.end() ? Row()
+                                  : Row(gateway.config().ports[interface.port].gids[found - indexes.begin()].name);
+}
+
+void add_traffic(const Dataplane& dataplane, InterfaceId interface, const std::string& direction,
+                 Traffic InterfaceCounters::* member, Row& row) {
+    std::uint64_t packets = 0;
+    std::uint64_t bytes = 0;
+    for (std::size_t worker = 0; worker < dataplane.worker_count(); ++worker) {
+        const Traffic& traffic = dataplane.counters(worker).interfaces[static_cast<std::size_t>(interface)].*member;
+        packets += traffic.packets.get();
+        bytes += traffic.bytes.get();
+    }
+    row[direction + "_packets"] = packets;
+    row[direction + "_bytes"] = bytes;
+}
+
+}  // namespace
+
+void list_ports(const Gateway& gateway, const RowSink& emit) {
+    for (std::size_t index = 0; index < gateway.ports().size(); ++index) {
+        const config::Port& configured = gateway.config().ports[index];
+        const OpenPort& port = gateway.ports()[index];
+        const Device& device = port.ethernet->device();
+        const Device::Statistics statistics = device.statistics();
+        emit({{"name", configured.name},
+              {"type", port.roce ? "roce" : "ethernet"},
+              {"device", configured.device},
+              {"driver", device.driver_name()},
+              {"mac", to_string(device.mac())},
+              {"mtu", configured.mtu},
+              {"link", device.link_is_up() ? "up" : "down"},
+              {"link_layer", to_string(port.roce ? port.roce->link_layer() : LinkLayer::ethernet)},
+              {"supports",
+               port.roce ? Row{"ip-over-ib", "roce-v1", "roce-v2", "local-sa", "qp1-cm"} : Row::array({"ip"})},
+              {"rx_queues", device.rx_queues()},
+              {"tx_queues", device.tx_queues()},
+              {"rx_packets", statistics.rx_packets},
+              {"rx_bytes", statistics.rx_bytes},
+              {"tx_packets", statistics.tx_packets},
+              {"tx_bytes", statistics.tx_bytes},
+              {"buffers", device.pool().size()},
+              {"buffers_in_use", device.pool().in_use()}});
+    }
+}
+
+void list_interfaces(const Gateway& gateway, const RowSink& emit) {
+    const config::Config& config = gateway.config();
+    for (const Interface& interface : gateway.network().interfaces()) {
+        if (interface.is_underlay) {
+            continue;
+        }
+        const config::Interface& configured = config.interfaces[static_cast<std::size_t>(interface.id)];
+        const auto* ipoib = dynamic_cast<const IpoibLink*>(interface.link.get());
+        const std::vector<Station> stations = interface.link->stations();
+        Row row{{"name", interface.name},
+                {"port", config.ports[interface.port].name},
+                {"type", ipoib != nullptr ? "ipoib" : "ethernet"},
+                {"vrf", config.vrfs[interface.vrf]},
+                {"state", interface.link->is_up() ? "up" : "down"},
+                {"mtu", interface.link->mtu()},
+                {"vlan", vlan_or_null(configured.vlan)},
+                {"link_address", stations.empty() ? Row() : Row(to_string(stations.front().address))},
+                {"addresses", Row::array()},
+                {"pkey", ipoib != nullptr ? Row(configured.ipoib->pkey.value) : Row()},
+                {"qkey", ipoib != nullptr && ipoib->attributes() ? Row(ipoib->attributes()->qkey.value) : Row()},
+                {"qpn", ipoib != nullptr ? Row(ipoib->qpn().value) : Row()},
+                {"gids", Row::array()}};
+        for (const Prefix& address : interface.addresses) {
+            row["addresses"].push_back(to_string(address));
+        }
+        for (const Station& station : ipoib != nullptr ? stations : std::vector<Station>{}) {
+            row["gids"].push_back(gid_name(gateway, interface, station.entry));
+        }
+        add_traffic(gateway.dataplane(), interface.id, "rx", &InterfaceCounters::received, row);
+        add_traffic(gateway.dataplane(), interface.id, "tx", &InterfaceCounters::sent, row);
+        emit(row);
+    }
+}
+
+void list_gids(const Gateway& gateway, const RowSink& emit) {
+    const config::Config& config = gateway.config();
+    for (std::size_t port = 0; port < config.ports.size(); ++port) {
+        const OpenPort& open = gateway.ports()[port];
+        for (std::size_t position = 0; position < open.gids.size(); ++position) {
+            const config::GidEntry& configured = config.ports[port].gids[position];
+            const GidKey& key = open.roce->gids().find(open.gids[position])->key;
+            Row users = Row::array();
+            for (const config::Interface& interface : config.interfaces) {
+                if (interface.port == port && std::ranges::count(interface.ipoib->gids, position) != 0) {
+                    users.push_back(interface.name);
+                }
+            }
+            emit({{"port", config.ports[port].name},
+                  {"name", configured.name},
+                  {"index", open.gids[position].slot()},
+                  {"gid", to_string(key.gid)},
+                  {"roce", to_string(key.version)},
+                  {"network", to_string(key.network_type())},
+                  {"vlan", vlan_or_null(key.vlan)},
+                  {"mac", to_string(key.mac)},
+                  {"gateway", text_or_null(configured.gateway)},
+                  {"interfaces", users}});
+        }
+    }
+}
+
+void list_routes(const Gateway& gateway, const RowSink& emit) {
+    constexpr std::array types{"local", "broadcast", "connected", "static"};
+    const std::vector<std::string>& vrfs = gateway.config().vrfs;
+    for (const auto& [key, route] : gateway.network().routes().all()) {
+        if (key.vrf >= vrfs.size()) {
+            break;  // the rest are the underlays'
+        }
+        Row hops = Row::array();
+        for (const NextHop& hop : route.hops->hops) {
+            hops.push_back(
+                {{"interface", gateway.network().interfaces()[hop.interface].name}, {"via", text_or_null(hop.via)}});
+        }
+        emit({{"vrf", vrfs[key.vrf]},
+              {"to", to_string(key.to)},
+              {"type", types.at(static_cast<std::size_t>(route.type))},
+              {"metric", route.metric},
+              {"active", route.published != nullptr},
+              {"next_hops", hops}});
+    }
+}
+
+void list_neighbors(const Gateway& gateway, const RowSink& emit) {
+    for (const auto& [key, entry] : gateway.network().neighbors().cache().entries()) {
+        const Interface& interface = gateway.network().interfaces()[key.interface];
+        emit({{"interface", interface.name},
+              {"address", to_string(key.address)},
+              {"link_address", entry.station ? Row(to_string(entry.station->address)) : Row()},
+              {"state", to_string(entry.state)},
+              {"gid", entry.station ? gid_name(gateway, interface, entry.station->entry) : Row()}});
+    }
+}
+
+void list_groups(const Gateway& gateway, const RowSink& emit) {
+    for (const Interface& interface : gateway.network().interfaces()) {
+        for (const GroupStatus& group : interface.link->groups()) {
+            const char* const without_receiving = group.state == JoinState::none ? "none" : "send-only";
+            emit({{"interface", interface.name},
+                  {"gid", gid_name(gateway, interface, group.entry)},
+                  {"group", group.group},
+                  {"address", group.address.empty() ? Row() : Row(group.address)},
+                  {"membership", receives(group.state) ? "full" : without_receiving}});
+        }
+    }
+}
+
+void list_drops(const Gateway& gateway, const RowSink& emit) {
+    DropCounters by_devices;
+    for (const OpenPort& port : gateway.ports()) {
+        const Device::Statistics statistics = port.ethernet->device().statistics();
+        by_devices.add(Drop::device_rx_missed, statistics.rx_missed);
+        by_devices.add(Drop::device_rx_error, statistics.rx_errors);
+        by_devices.add(Drop::device_tx_error, statistics.tx_errors);
+    }
+    for (std::size_t index = 0; index < drop_count; ++index) {
+        const auto reason = static_cast<Drop>(index);
+        emit({{"reason", name_of(reason)},
+              {"packets", gateway.dataplane().dropped(reason) + by_devices.get(reason)},
+              {"description", describe(reason)}});
+    }
+}
+
+void list_workers(const Gateway& gateway, const RowSink& emit) {
+    for (std::size_t worker = 0; worker < gateway.dataplane().worker_count(); ++worker) {
+        const WorkerCounters& counters = gateway.dataplane().counters(worker);
+        emit({{"worker", worker},
+              {"cpu", gateway.config().cpus.workers[worker]},
+              {"packets", counters.packets.get()},
+              {"bursts", counters.bursts.get()},
+              {"busy_cycles", counters.busy_cycles.get()},
+              {"events", counters.events.get()},
+              {"commands", counters.commands.get()},
+              {"held_packets", gateway.dataplane().held_packets(worker)}});
+    }
+}
+
+}  // namespace isthmus

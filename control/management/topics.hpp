@@ -1,0 +1,24 @@
+// The rows of each `show` topic. Their field names are promises.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <functional>
+
+namespace isthmus {
+
+class Gateway;
+
+using Row = nlohmann::ordered_json;
+using RowSink = std::function<void(const Row&)>;
+
+void list_ports(const Gateway& gateway, const RowSink& emit);
+void list_interfaces(const Gateway& gateway, const RowSink& emit);
+void list_gids(const Gateway& gateway, const RowSink& emit);
+void list_routes(const Gateway& gateway, const RowSink& emit);
+void list_neighbors(const Gateway& gateway, const RowSink& emit);
+void list_groups(const Gateway& gateway, const RowSink& emit);
+void list_drops(const Gateway& gateway, const RowSink& emit);
+void list_workers(const Gateway& gateway, const RowSink& emit);
+
+}  // namespace isthmus

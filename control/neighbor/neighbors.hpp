@@ -1,0 +1,31 @@
+// Runs the neighbour state machine: its actions go to the links, and its requests out as ARP or neighbour
+// solicitations.
+#pragma once
+
+#include "control/ip/interface.hpp"
+#include "lib/neighbor/cache.hpp"
+
+namespace isthmus {
+
+class Neighbors {
+public:
+    Neighbors(const Services& services, const Interfaces& interfaces, const NeighborCache::Settings& settings);
+
+    void add_permanent(const NeighborKey& key, const Station& station);
+    void resolve(const NeighborKey& key);
+    /// False if the neighbour is not known, even now.
+    bool hear(const NeighborKey& key, const NeighborCache::Claim& claim);
+
+    std::optional<Station> find(const NeighborKey& key) const;
+    const NeighborCache& cache() const { return cache_; }
+
+private:
+    void apply(const NeighborCache::Actions& actions);
+    void solicit(const NeighborCache::Solicit& request) const;
+
+    const Interfaces& interfaces_;
+    NeighborCache cache_;
+    Trigger timer_;
+};
+
+}  // namespace isthmus

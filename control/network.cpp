@@ -1,0 +1,250 @@
+#include "control/network.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "control/ipoib/ipoib_link.hpp"
+#include "control/roce/local_administrator.hpp"
+#include "lib/neighbor/discovery.hpp"
+
+namespace isthmus {
+namespace {
+
+constexpr std::uint8_t link_local_length = 64;
+
+Prefix derived_link_local(const MacAddress& mac, const std::string& name) {
+    Buffer identity(name.begin(), name.end());
+    append(identity, mac.bytes);
+    return {stable_link_local(identity), link_local_length};
+}
+
+EthernetLink::Settings ethernet_settings(const Interface& interface, VlanId vlan, MacAddress mac, std::uint16_t mtu) {
+    const auto report_source = [&interface](const IpAddress& group) {
+        const IpAddress any_link_local{{0xfe, 0x80}};
+        return interface.source_for(group.is_ipv4() ? group : any_link_local)
+            .value_or(IpAddress::unspecified(group.family()));
+    };
+    return {{vlan, mac, interface.id}, mtu, report_source};
+}
+
+}  // namespace
+
+std::size_t Network::most_underlays(const config::Config& config) {
+    return std::transform_reduce(config.ports.begin(), config.ports.end(), std::size_t{0}, std::plus{},
+                                 [](const config::Port& port) { return port.gids.size(); });
+}
+
+Network::Network(const Services& services, const config::Config& config, const std::vector<OpenPort>& ports)
+    : services_(services),
+      config_(config),
+      ports_(ports),
+      routes_(services.tables, interfaces_),
+      neighbors_(services, interfaces_,
+                 {config.neighbor_cache.size, config.neighbor_cache.reachable_time,
+                  config.neighbor_cache.retransmit_time, config.neighbor_cache.stale_time}),
+      announcer_(services.loop, interfaces_),
+      next_vrf_(config.vrfs.size()),
+      reselect_timer_(services.loop, [this] { routes_.reselect(); }) {}
+
+Result<> Network::build() {
+    // Configured interfaces come first, so that their ids are their places in the configuration.
+    std::vector<InterfaceId> order;
+    for (const config::Interface& configured : config_.interfaces) {
+        order.push_back(static_cast<InterfaceId>(order.size()));
+        add_interface(configured);
+    }
+    std::vector<Underlays> underlays;
+    for (std::size_t port = 0; port < ports_.size(); ++port) {
+        underlays.push_back(add_underlays(port));
+    }
+    // Configured QPNs are taken before any is chosen.
+    std::ranges::stable_partition(order, [&](InterfaceId id) {
+        const auto& ipoib = config_.interfaces[static_cast<std::size_t>(id)].ipoib;
+        return ipoib && ipoib->qpn;
+    });
+    for (const InterfaceId id : order) {
+        if (auto added = add_link(id, underlays[interfaces_[id].port]); !added) {
+            return added;
+        }
+    }
+    for (const Interface& interface : interfaces_) {
+        if (!interface.is_underlay) {
+            activate(interface);
+            add_neighbors(interface, config_.interfaces[static_cast<std::size_t>(interface.id)]);
+        }
+    }
+    for (const config::Route& route : config_.routes) {
+        std::vector<NextHop> hops;
+        for (const config::NextHop& hop : route.next_hops) {
+            hops.push_back(routes_.next_hop(static_cast<InterfaceId>(hop.interface), hop.via));
+        }
+        routes_.add(route.vrf, route.to, Routes::Type::configured, route.metric, std::move(hops));
+    }
+    return {};
+}
+
+void Network::on_port_event(std::size_t port, PortEvent event) {
+    for (const Interface& interface : interfaces_) {
+        if (interface.port == port) {
+            interface.link->on_port_event(event);
+        }
+    }
+}
+
+void Network::add_interface(const config::Interface& configured) {
+    Interface& interface = interfaces_.add(
+        {.name = configured.name, .port = configured.port, .vrf = configured.vrf, .addresses = configured.addresses});
+    if (configured.link_local_address) {
+        interface.addresses.push_back({*configured.link_local_address, link_local_length});
+    } else if (configured.ipv6) {
+        interface.addresses.push_back(
+            derived_link_local(ports_[configured.port].ethernet->device().mac(), configured.name));
+    }
+    if (configured.ipoib) {
+        for (const std::size_t other : configured.ipoib->forward_to) {
+            interface.open_to.push_back(static_cast<InterfaceId>(other));
+        }
+    }
+}
+
+Network::Underlays Network::add_underlays(std::size_t port) {
+    const std::vector<config::GidEntry>& entries = config_.ports[port].gids;
+    // Unless it is used, the default entry keeps quiet: the underlay may have no IPv6.
+    const bool default_is_used = std::ranges::any_of(config_.interfaces, [&](const config::Interface& interface) {
+        return interface.port == port && interface.ipoib && std::ranges::count(interface.ipoib->gids, 0) != 0;
+    });
+    std::map<std::pair<VlanId, MacAddress>, std::vector<const config::GidEntry*>> by_link;
+    for (const config::GidEntry& entry : entries) {
+        if (entry.address || default_is_used) {
+            by_link[{entry.vlan, entry.mac.value_or(ports_[port].ethernet->device().mac())}].push_back(&entry);
+        }
+    }
+    Underlays underlays;
+    for (const auto& [link, sharing] : by_link) {
+        UnderlayLink& underlay = add_underlay(port, sharing);
+        for (const config::GidEntry* entry : sharing) {
+            underlays[ports_[port].gids[entry - entries.data()]] = &underlay;
+        }
+    }
+    return underlays;
+}
+
+UnderlayLink& Network::add_underlay(std::size_t port, const std::vector<const config::GidEntry*>& entries) {
+    EthernetPort& ethernet = *ports_[port].ethernet;
+    const MacAddress& port_mac = ethernet.device().mac();
+    const GidKey key = entries.front()->on_port(port_mac).key;
+    Interface& interface = interfaces_.add({.name = config_.ports[port].name + "/" + entries.front()->name,
+                                            .port = port,
+                                            .vrf = next_vrf_++,
+                                            .is_underlay = true});
+    for (const config::GidEntry* entry : entries) {
+        const Prefix address =
+            entry->address.value_or(Prefix{IpAddress::from_gid(entry->on_port(port_mac).key.gid), link_local_length});
+        if (!interface.owns(address.address)) {
+            interface.addresses.push_back(address);
+        }
+    }
+    if (interface.has_address_in(Family::ipv6) &&
+        std::ranges::none_of(interface.addresses, &IpAddress::is_link_local, &Prefix::address)) {
+        interface.addresses.push_back(derived_link_local(key.mac, interface.name));
+    }
+
+    auto link = std::make_unique<UnderlayLink>(
+        services_, ethernet, ethernet_settings(interface, key.vlan, key.mac, config_.ports[port].mtu),
+        [this, id = interface.id](const IpAddress& next_hop) { neighbors_.resolve({id, next_hop}); });
+    UnderlayLink& underlay = *link;
+    interface.link = std::move(link);
+    activate(interface);
+    for (const config::GidEntry* entry : entries) {
+        for (const auto& [address, mac] : entry->neighbors) {
+            neighbors_.add_permanent({interface.id, address}, {mac});
+        }
+        if (entry->gateway) {
+            routes_.add(interface.vrf, {IpAddress::unspecified(entry->gateway->family()), 0}, Routes::Type::configured,
+                        0, {routes_.next_hop(interface.id, entry->gateway)});
+        }
+    }
+    return underlay;
+}
+
+Result<> Network::add_link(InterfaceId id, const Underlays& underlays) {
+    Interface& interface = interfaces_[id];
+    const config::Interface& configured = config_.interfaces[static_cast<std::size_t>(id)];
+    const OpenPort& port = ports_[interface.port];
+    if (!configured.ipoib) {
+        interface.link = std::make_unique<EthernetLink>(
+            services_, *port.ethernet,
+            ethernet_settings(interface, configured.vlan, port.ethernet->device().mac(), configured.mtu));
+        return {};
+    }
+    const config::Ipoib& ipoib = *configured.ipoib;
+    auto queue_pair = port.ipoib->create_queue_pair(id, ipoib.qpn);
+    if (!queue_pair) {
+        return tl::unexpected(
+            error_at(config_, configured.position, "interface " + configured.name, queue_pair.error()));
+    }
+    IpoibLink::Settings settings{.mtu_limit = configured.mtu};
+    Underlays own_underlays;
+    for (const std::size_t entry : ipoib.gids) {
+        settings.entries.push_back(port.gids[entry]);
+        own_underlays.insert(*underlays.find(port.gids[entry]));
+    }
+    for (const config::Peer& peer : ipoib.peers) {
+        settings.peers.push_back({peer.qpn.value, peer.gid});
+    }
+    auto administrator = std::make_unique<LocalAdministrator>(
+        services_.loop, *port.roce,
+        LocalAdministrator::Settings{ipoib.qkey, ipoib.ib_mtu, ipoib.traffic_class, ipoib.group_range, own_underlays});
+    auto link = std::make_unique<IpoibLink>(Attachment{services_, interface.name, id, *port.ipoib,
+                                                       std::move(*queue_pair), std::move(administrator), ipoib.pkey},
+                                            std::move(settings));
+    for (const auto& [entry, underlay] : own_underlays) {
+        underlay->add_holder(link->paths(), entry, *port.roce->gids().find(entry));
+    }
+    interface.link = std::move(link);
+    return {};
+}
+
+void Network::activate(const Interface& interface) {
+    Link& link = *interface.link;
+    link.on_change = [this, &interface] { on_link_change(interface); };
+    publish(interface);
+    routes_.add_addresses(interface);
+    if (interface.has_address_in(Family::ipv6)) {
+        link.subscribe(all_nodes);
+        if (!interface.is_underlay) {
+            link.subscribe(all_routers);
+        }
+    }
+    for (const Prefix& own : interface.addresses) {
+        if (!own.address.is_ipv4()) {
+            link.subscribe(solicited_node_group(own.address));
+        }
+    }
+}
+
+void Network::add_neighbors(const Interface& interface, const config::Interface& configured) {
+    for (const auto& [address, link_address] : configured.neighbors) {
+        // The configuration has been checked for this.
+        neighbors_.add_permanent({interface.id, address}, interface.link->locate(link_address).value());
+    }
+}
+
+void Network::publish(const Interface& interface) {
+    services_.tables.publish(interface.id, {.routes = &services_.tables.vrfs.at(interface.vrf),
+                                            .mtu = interface.link->mtu(),
+                                            .ipv6 = interface.has_address_in(Family::ipv6),
+                                            .forwards = !interface.is_underlay,
+                                            .is_ipoib = interface.link->type() == LinkType::ipoib,
+                                            .open_to = interface.open_to});
+}
+
+void Network::on_link_change(const Interface& interface) {
+    publish(interface);
+    if (interface.link->is_up()) {
+        announcer_.start(interface.id);
+    }
+    reselect_timer_.fire_in({});  // once for all the interfaces of a port
+}
+
+}  // namespace isthmus

@@ -1,0 +1,51 @@
+// The gateway's interfaces, routes and neighbours, built from the configuration and kept in step with the links.
+#pragma once
+
+#include "control/ip/routes.hpp"
+#include "control/neighbor/announcer.hpp"
+#include "control/neighbor/neighbors.hpp"
+#include "control/ports.hpp"
+
+namespace isthmus {
+
+class UnderlayLink;
+
+class Network {
+public:
+    /// Each GID entry may need an interface and a VRF for its underlay.
+    static std::size_t most_underlays(const config::Config& config);
+
+    Network(const Services& services, const config::Config& config, const std::vector<OpenPort>& ports);
+
+    Result<> build();
+    void on_port_event(std::size_t port, PortEvent event);
+
+    const Interfaces& interfaces() const { return interfaces_; }
+    const Routes& routes() const { return routes_; }
+    Neighbors& neighbors() { return neighbors_; }
+    const Neighbors& neighbors() const { return neighbors_; }
+
+private:
+    using Underlays = std::map<GidIndex, UnderlayLink*>;
+
+    void add_interface(const config::Interface& configured);
+    Underlays add_underlays(std::size_t port);
+    UnderlayLink& add_underlay(std::size_t port, const std::vector<const config::GidEntry*>& entries);
+    Result<> add_link(InterfaceId id, const Underlays& underlays);
+    void activate(const Interface& interface);
+    void add_neighbors(const Interface& interface, const config::Interface& configured);
+    void publish(const Interface& interface);
+    void on_link_change(const Interface& interface);
+
+    Services services_;
+    const config::Config& config_;
+    const std::vector<OpenPort>& ports_;
+    Interfaces interfaces_;
+    Routes routes_;
+    Neighbors neighbors_;
+    Announcer announcer_;
+    std::size_t next_vrf_;
+    Trigger reselect_timer_;
+};
+
+}  // namespace isthmus

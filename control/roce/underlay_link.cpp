@@ -1,0 +1,69 @@
+#include "control/roce/underlay_link.hpp"
+
+#include <algorithm>
+
+#include "lib/base/format.hpp"
+
+namespace isthmus {
+
+UnderlayLink::UnderlayLink(const Services& services, EthernetPort& port, Settings settings,
+                           std::function<void(const IpAddress&)> resolve)
+    : EthernetLink(services, port, std::move(settings)), resolve_(std::move(resolve)) {}
+
+void UnderlayLink::add_holder(PathHolder& holder, GidIndex index, const GidEntry& entry) {
+    holders_.push_back({holder, index, entry.gateway});
+}
+
+std::optional<MacAddress> UnderlayLink::known_mac(const IpAddress& next_hop) const {
+    const auto known = macs_.find(next_hop);
+    return known == macs_.end() ? std::nullopt : std::optional{known->second};
+}
+
+void UnderlayLink::find_mac(const IpAddress& next_hop, Answer answer) {
+    if (const auto mac = known_mac(next_hop)) {
+        answer(*mac);
+        return;
+    }
+    waiting_[next_hop].push_back(std::move(answer));
+    resolve_(next_hop);
+}
+
+void UnderlayLink::install(const IpAddress& neighbor, const Station& station) {
+    EthernetLink::install(neighbor, station);
+    const auto& mac = std::get<MacAddress>(station.address);
+    if (std::exchange(macs_[neighbor], mac) != mac) {
+        answer_all(neighbor, mac);
+        refresh_paths(neighbor);
+    }
+}
+
+void UnderlayLink::withdraw(const IpAddress& neighbor) {
+    EthernetLink::withdraw(neighbor);
+    if (macs_.erase(neighbor) != 0) {
+        refresh_paths(neighbor);
+    } else {
+        answer_all(neighbor, fail("{} does not answer on the underlay", neighbor));
+    }
+}
+
+bool UnderlayLink::was_used(const IpAddress& neighbor) {
+    return EthernetLink::was_used(neighbor) || std::ranges::any_of(holders_, [&](const Holder& holder) {
+               return holder.paths.holds_path(holder.entry, holder.behind(neighbor));
+           });
+}
+
+void UnderlayLink::answer_all(const IpAddress& neighbor, const Result<MacAddress>& result) {
+    if (const auto waiting = waiting_.extract(neighbor)) {
+        for (const Answer& answer : waiting.mapped()) {
+            answer(result);
+        }
+    }
+}
+
+void UnderlayLink::refresh_paths(const IpAddress& neighbor) {
+    for (const Holder& holder : holders_) {
+        holder.paths.refresh_path(holder.entry, holder.behind(neighbor));
+    }
+}
+
+}  // namespace isthmus
