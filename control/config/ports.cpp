@@ -69,7 +69,7 @@ void read_workers(const Value& value, PortDraft& draft) {
         if (const auto cpu = read_cpu(item)) {
             chosen.insert(*cpu);
             if (draft.root.are_workers_known && std::ranges::count(cpus, *cpu) == 0) {
-                item.error("no worker runs on CPU {}; cpus.workers is [{}]", *cpu, fmt::join(cpus, ", "));
+                item.error("no worker runs on CPU {}; add it to cpus.workers, or name a CPU from there", *cpu);
             }
         }
     }
