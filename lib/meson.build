@@ -6,6 +6,7 @@ lib = declare_dependency(
       'base/drop.cpp',
       'base/text.cpp',
       'ib/crc32.cpp',
+      'ib/crc32_folding.cpp',
       'ib/datagram_template.cpp',
       'ib/gid_table.cpp',
       'ib/icrc.cpp',

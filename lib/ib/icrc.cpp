@@ -30,7 +30,7 @@ constexpr CrcMask ipv4_mask = mask_of(0, {1, 8, 10, 11, 26, 27, 32});   // TOS, 
 std::uint32_t sum_ipv4_with_options(Bytes head, std::size_t ip_size) {
     constexpr CrcMask ip_mask = mask_of(0, {1, 8, 10, 11});
     constexpr CrcMask udp_mask = mask_of(0, {6, 7, 12});
-    return crc32_masked(crc32_masked(state_after_lrh, head.first(ip_size), ip_mask), head.subspan(ip_size), udp_mask);
+    return crc32(crc32(state_after_lrh, head.first(ip_size), ip_mask), head.subspan(ip_size), udp_mask);
 }
 
 std::uint32_t sum_head(NetworkType type, Bytes head) {
@@ -38,19 +38,18 @@ std::uint32_t sum_head(NetworkType type, Bytes head) {
     case NetworkType::roce_v2_ipv4: {
         const std::size_t ip_size = head.empty() ? 0 : 4 * (head[0] & 0xf);
         return ip_size > 20 && ip_size <= head.size() ? sum_ipv4_with_options(head, ip_size)
-                                                      : crc32_masked(state_after_lrh, head, ipv4_mask);
+                                                      : crc32(state_after_lrh, head, ipv4_mask);
     }
     case NetworkType::roce_v2_ipv6:
-        return crc32_masked(state_after_lrh, head, ipv6_mask);
+        return crc32(state_after_lrh, head, ipv6_mask);
     case NetworkType::roce_v1:
-        return crc32_masked(state_after_lrh, head, grh_mask);
+        return crc32(state_after_lrh, head, grh_mask);
     case NetworkType::infiniband:
         break;
     }
     const Lrh* lrh = header_at<Lrh>(head);
-    return lrh != nullptr && lrh->next() == Lrh::Next::grh
-               ? crc32_masked(state_after_lrh, head.subspan(sizeof(Lrh)), grh_mask)
-               : crc32_masked(fresh_state, head, lrh_mask);
+    return lrh != nullptr && lrh->next() == Lrh::Next::grh ? crc32(state_after_lrh, head.subspan(sizeof(Lrh)), grh_mask)
+                                                           : crc32(fresh_state, head, lrh_mask);
 }
 
 }  // namespace
