@@ -2,11 +2,12 @@ project('isthmus', 'cpp',
   version: '0.1.0',
   license: 'BSD-3-Clause',
   meson_version: '>= 1.0',
-  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'b_ndebug=if-release'])
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'b_ndebug=if-release', 'b_staticpic=false'])
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments(
   '-fno-strict-aliasing',  # wire headers are read in place
+  '-fno-semantic-interposition',
   '-Wshadow', '-Wnon-virtual-dtor', '-Wno-missing-field-initializers',
   language: 'cpp')
 if host_machine.cpu_family() == 'x86_64'

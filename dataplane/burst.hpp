@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cassert>
+#include <new>
 #include <span>
 #include <type_traits>
 
@@ -19,10 +20,19 @@ public:
 
     Burst() {}  // NOLINT(modernize-use-equals-default): that would zero the items
 
-    void push(const T& item) {
+    void push(const T& item) { add() = item; }
+
+    /// The place for a new item, to be filled field by field. Building one elsewhere and copying it costs far more:
+    /// a wide load has to wait for the narrow stores before it to reach the cache.
+    T& add() {
         assert(!full());
-        items_[size_++] = item;
+        return items_[size_++];
     }
+    template <class... Fields>
+    void emplace(const Fields&... fields) {
+        new (&add()) T{fields...};
+    }
+    void pop() { --size_; }
     void clear() { size_ = 0; }
 
     bool empty() const { return size_ == 0; }

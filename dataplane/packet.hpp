@@ -28,30 +28,36 @@ public:
     Destination() = default;
 
     static Destination neighbor(InterfaceId interface, const IpAddress& address) {
-        return {address.bytes, static_cast<std::uint32_t>(interface)};
+        return {address.bytes, static_cast<std::uint64_t>(interface)};
+    }
+    static Destination neighbor(InterfaceId interface, Be32 ipv4) {
+        return {0, ipv4_gid_suffix(ipv4), static_cast<std::uint64_t>(interface)};
     }
     /// An interface joins a group once for each of its GID entries.
     static Destination group(InterfaceId interface, GidIndex entry, const Gid& mgid) {
-        return {mgid.bytes, static_cast<std::uint32_t>(interface) | entry.slot() << 16 | group_bit};
+        return {mgid.bytes, static_cast<std::uint64_t>(interface) | entry.slot() << 16 | group_bit};
     }
 
     bool is_group() const { return (scope_ & group_bit) != 0; }
     InterfaceId interface() const { return static_cast<InterfaceId>(scope_ & 0xffff); }
-    IpAddress address() const { return {address_}; }
-    Gid mgid() const { return {address_}; }
+    IpAddress address() const { return std::bit_cast<IpAddress>(std::array{prefix_, suffix_}); }
+    Gid mgid() const { return address().gid(); }
 
-    std::uint32_t hash() const { return static_cast<std::uint32_t>(mix(address_, scope_)); }
-    bool operator==(const Destination& other) const { return std::memcmp(this, &other, sizeof other) == 0; }
-    std::strong_ordering operator<=>(const Destination&) const = default;
+    std::uint32_t hash() const { return static_cast<std::uint32_t>(mix(prefix_ ^ scope_, suffix_)); }
+    auto operator<=>(const Destination&) const = default;
 
 private:
-    static constexpr std::uint32_t group_bit = 1U << 24;
+    static constexpr std::uint64_t group_bit = 1U << 24;
 
-    Destination(const std::array<std::uint8_t, 16>& address, std::uint32_t scope) : address_(address), scope_(scope) {}
+    Destination(std::uint64_t prefix, std::uint64_t suffix, std::uint64_t scope)
+        : prefix_(prefix), suffix_(suffix), scope_(scope) {}
+    Destination(const std::array<std::uint8_t, 16>& address, std::uint64_t scope)
+        : Destination(load<std::uint64_t>(address.data()), load<std::uint64_t>(&address[8]), scope) {}
 
-    std::array<std::uint8_t, 16> address_{};
-    std::uint32_t scope_ = 0;
+    // Whole words, so that it is built, hashed and compared in registers.
+    std::uint64_t prefix_ = 0;
+    std::uint64_t suffix_ = 0;
+    std::uint64_t scope_ = 0;
 };
-static_assert(std::has_unique_object_representations_v<Destination>);
 
 }  // namespace isthmus

@@ -31,6 +31,7 @@ lib = declare_dependency(
     ),
     include_directories: includes,
     dependencies: lib_dependencies,
+    pic: true,
     install: true),
   include_directories: includes,
   dependencies: lib_dependencies)

@@ -101,7 +101,6 @@ Result<> Device::configure() {
     if (mac_ == MacAddress{} || mac_.is_multicast()) {
         return fail("the device has no usable MAC; give the port a `mac`");
     }
-    driver_.separate_kernel_mac(info.if_index, mac_);
 
     const std::uint16_t wanted =
         driver_.has_fixed_queues()
@@ -159,6 +158,10 @@ Result<> Device::start() {
     if (status != 0) {
         return fail("the device did not start ({}); {}", cause_of(status), driver_.probe_remedy());
     }
+    // Starting restores the driver's own MAC, so these come after it.
+    rte_eth_dev_info info{};
+    rte_eth_dev_info_get(id_, &info);
+    driver_.separate_kernel_mac(info.if_index, mac_);
     accept(mac_);
     if (driver_.is_software() || rte_eth_allmulticast_enable(id_) != 0) {
         accept(broadcast_mac);

@@ -64,7 +64,7 @@ void EthernetPort::input(Worker& worker, std::span<rte_mbuf*> frames) const {
         const std::span candidates = bindings.in(frame->vlan);
         const auto match = std::ranges::find(candidates, frame->header->destination, &Binding::mac);
         if (match != candidates.end()) [[likely]] {
-            packets.push({.mbuf = mbuf, .interface = match->interface, .type = frame->type});
+            packets.emplace(mbuf, GidIndex{}, match->interface, frame->type);
         } else if (candidates.empty()) {
             worker.drop(mbuf, Drop::unknown_vlan);
         } else if (frame->header->destination.is_multicast()) {

@@ -48,7 +48,7 @@ public:
         if (qpn == general_services_qpn && !is_carried(arrival.mbuf)) [[unlikely]] {
             return Drop::management_unsupported;
         }
-        return complete({arrival.mbuf, receiver->context, *entry, datagram->deth.source(), arrival.network});
+        return complete(arrival.mbuf, arrival, *datagram, *receiver, *entry, false);
     }
 
 private:
@@ -68,7 +68,7 @@ private:
         if (bth == nullptr || mbuf->pkt_len < arrival.bth_offset + sizeof(Bth) + icrc_size) [[unlikely]] {
             return Drop::roce_truncated;
         }
-        if (!sum_packet(arrival.network, mbuf, 0).verifies()) [[unlikely]] {
+        if (!sum_packet(arrival.type, mbuf, 0).verifies()) [[unlikely]] {
             return Drop::bad_icrc;
         }
         if (bth->version() != 0) [[unlikely]] {
@@ -117,11 +117,12 @@ private:
         return mad != nullptr && carries(link_layer_, mad->management_class);
     }
 
-    std::optional<Drop> complete(const Completion& completion) {
+    std::optional<Drop> complete(rte_mbuf* mbuf, const Arrival& arrival, const Datagram& datagram,
+                                 const Receiver& receiver, GidIndex entry, bool multicast) {
         if (completions_.full()) [[unlikely]] {
             return Drop::burst_full;
         }
-        completions_.push(completion);
+        completions_.emplace(mbuf, receiver.context, entry, datagram.deth.source(), arrival.type, multicast);
         return std::nullopt;
     }
 
@@ -185,19 +186,19 @@ private:
         });
     }
 
-    static Completion completion_for(const Copies& copies, rte_mbuf* mbuf) {
-        return {mbuf, copies.taker->context, copies.entry, copies.datagram.deth.source(), copies.arrival.network, true};
+    std::optional<Drop> complete(rte_mbuf* mbuf, const Copies& copies) {
+        return complete(mbuf, copies.arrival, copies.datagram, *copies.taker, copies.entry, true);
     }
 
     void complete_clone(const Copies& copies) {
         rte_mbuf* const clone = rte_pktmbuf_clone(copies.arrival.mbuf, worker_.spare());
-        if (const auto fault = clone == nullptr ? Drop::no_buffer : complete(completion_for(copies, clone))) {
+        if (const auto fault = clone == nullptr ? Drop::no_buffer : complete(clone, copies)) {
             worker_.drop(clone, *fault);
         }
     }
 
     std::optional<Drop> finish(const Copies& copies) {
-        return copies.taker == nullptr ? copies.refusal : complete(completion_for(copies, copies.arrival.mbuf));
+        return copies.taker == nullptr ? copies.refusal : complete(copies.arrival.mbuf, copies);
     }
 
     Worker& worker_;

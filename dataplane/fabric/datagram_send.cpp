@@ -37,7 +37,7 @@ void SoftTransport::post_send(Worker& worker, std::span<SendRequest> requests) {
         store(put(request.mbuf, last, pad), std::uint32_t{0});
         handle.headers.write(data_of(request.mbuf), size, request.flow, std::exchange(psn, psn.next()));
         push(request.mbuf, handle.headers.size());
-        unsealed.push({request.mbuf, last, &handle.headers});
+        unsealed.emplace(request.mbuf, last, &handle.headers);
     }
     sequences_[worker.index()].next = psn;
 

@@ -25,22 +25,15 @@ void RocePort::poll(Worker& worker, Burst<Completion>& completions) {
             continue;
         }
         pull(mbuf, frame->header_size);
-        NetworkHeader network;
-        if (const auto fault = read_network_header(frame->type, head_of(mbuf), network)) [[unlikely]] {
-            worker.drop(mbuf, *fault);
+        Arrival& arrival = arrivals.add();
+        arrival.mbuf = mbuf;
+        const auto fault = read_network_header(*frame, head_of(mbuf), arrival);
+        if (fault || arrival.packet_size > mbuf->pkt_len) [[unlikely]] {
+            arrivals.pop();
+            worker.drop(mbuf, fault.value_or(Drop::roce_truncated));
             continue;
         }
-        if (network.packet_size > mbuf->pkt_len) [[unlikely]] {
-            worker.drop(mbuf, Drop::roce_truncated);
-            continue;
-        }
-        truncate(mbuf, network.packet_size);
-        const RoceVersion version = network.type == NetworkType::roce_v1 ? RoceVersion::v1 : RoceVersion::v2;
-        arrivals.push({mbuf,
-                       {network.destination, frame->header->destination, frame->vlan, version},
-                       network.source,
-                       network.type,
-                       network.bth_offset});
+        truncate(mbuf, arrival.packet_size);
     }
     receive(worker, arrivals, completions);
     if (!others.empty()) [[unlikely]] {

@@ -6,18 +6,15 @@
 #include "dataplane/fabric/transport_state.hpp"
 #include "dataplane/tables/reclaimer.hpp"
 #include "lib/ib/datagram_template.hpp"
+#include "lib/ib/network_header.hpp"
 
 namespace isthmus {
 
 class Channel;
 
 /// A packet whose framing has been read. Its mbuf begins where its ICRC does, and ends with that.
-struct Arrival {
+struct Arrival : NetworkHeader {
     rte_mbuf* mbuf = nullptr;
-    GidKey destination;
-    Gid source;
-    NetworkType network{};
-    std::uint8_t bth_offset = 0;
 };
 
 class SoftTransport : public FabricPort {

@@ -63,25 +63,25 @@ bool forward(Worker& worker, const Packet& packet, Destination& neighbor) {
         }
         decrement_hop_limit(ip);
     }
-    neighbor = hop.via ? Destination::neighbor(hop.interface, *hop.via)
-                       : Destination::neighbor(hop.interface, ip.destination_address());
+    neighbor =
+        hop.via ? Destination::neighbor(hop.interface, *hop.via) : Destination::neighbor(hop.interface, ip.destination);
     return true;
 }
 
 }  // namespace
 
-void ip_forward(Worker& worker, std::span<const Packet> packets) {
-    Burst<Packet> routed;
+void ip_forward(Worker& worker, std::span<Packet> packets) {
     Burst<Destination> neighbors;
     for (const Packet& packet : packets) {
-        Destination neighbor;
+        Destination& neighbor = neighbors.add();
         if (packet.type == EtherType::ipv4 ? forward<Ipv4Header>(worker, packet, neighbor)
                                            : forward<Ipv6Header>(worker, packet, neighbor)) [[likely]] {
-            routed.push(packet);
-            neighbors.push(neighbor);
+            packets[neighbors.size() - 1] = packet;
+        } else {
+            neighbors.pop();
         }
     }
-    ip_output(worker, routed, neighbors);
+    ip_output(worker, packets.first(neighbors.size()), neighbors);
 }
 
 }  // namespace isthmus

@@ -10,7 +10,7 @@ namespace isthmus {
 void ip_input(Worker& worker, std::span<Packet> packets);
 
 /// Routes. Takes out what is for the gateway's own addresses.
-void ip_forward(Worker& worker, std::span<const Packet> packets);
+void ip_forward(Worker& worker, std::span<Packet> packets);
 
 /// Finds each packet's neighbour, and passes the packet to that neighbour's port.
 void ip_output(Worker& worker, std::span<const Packet> packets, std::span<const Destination> neighbors);

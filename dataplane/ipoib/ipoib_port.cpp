@@ -31,11 +31,9 @@ void IpoibPort::poll(Worker& worker) {
             worker.drop(mbuf, Drop::ipoib_truncated);
         } else {
             pull(mbuf, sizeof *header);
-            packets.push({.mbuf = mbuf,
-                          .entry = completion.entry,
-                          .interface = static_cast<InterfaceId>(completion.context),
-                          .type = EtherType{header->ether_type.value()},
-                          .origin = completion.multicast ? Origin::link_group : Origin::link_unicast});
+            packets.emplace(mbuf, completion.entry, static_cast<InterfaceId>(completion.context),
+                            EtherType{header->ether_type.value()},
+                            completion.multicast ? Origin::link_group : Origin::link_unicast);
         }
     }
     ip_input(worker, packets);
@@ -50,7 +48,7 @@ void IpoibPort::send(Worker& worker, std::span<Outbound> packets) {
             continue;
         }
         store(push(packet.mbuf, sizeof(IpoibHeader)), IpoibHeader{.ether_type = to_wire(packet.type)});
-        requests.push({packet.mbuf, static_cast<const IpoibEndpoint*>(packet.endpoint)->handle.get(), flow});
+        requests.emplace(packet.mbuf, static_cast<const IpoibEndpoint*>(packet.endpoint)->handle.get(), flow);
     }
     fabric_.post_send(worker, requests);
 }

@@ -72,7 +72,7 @@ void Worker::run_commands() {
     std::array<Command, burst_size> space;
     const std::span commands = mailbox_.commands.pop(space);
     const Overloaded execute{
-        [&](const command::Route& route) { ip_forward(*this, std::span{&route.packet, 1}); },
+        [&](command::Route route) { ip_forward(*this, std::span{&route.packet, 1}); },
         [&](const command::Deliver& deliver) { output(*this, deliver.packet, deliver.destination); },
         [&](const command::Transmit& transmit) { output(*this, transmit.packet, *transmit.endpoint); },
         [&](const command::Settled& settled) { holds_.settle(settled.destination); },

@@ -60,7 +60,7 @@ public:
         traffic(endpoint.interface).sent.add(mbuf->pkt_len);
         Output& output = outputs_[endpoint.port.index()];
         output.port = &endpoint.port;
-        output.packets.push({mbuf, &endpoint, type});
+        output.packets.emplace(mbuf, &endpoint, type);
         if (output.packets.full()) [[unlikely]] {
             flush(output);
         }

@@ -56,7 +56,15 @@ public:
     bool remove(GidIndex index);
 
     /// The one entry that a unicast packet with these headers belongs to.
-    std::optional<GidIndex> match(const GidKey& key) const;
+    std::optional<GidIndex> match(const GidKey& key) const {
+        for (std::size_t bucket = first_bucket(key); buckets_[bucket] != 0; bucket = (bucket + 1) % bucket_count) {
+            const Slot& slot = slots_[buckets_[bucket] - 1];
+            if (slot.entry->key == key) {
+                return slot.index;
+            }
+        }
+        return std::nullopt;
+    }
 
     /// Null once the entry has been removed.
     const GidEntry* find(GidIndex index) const {
@@ -68,13 +76,17 @@ public:
     }
 
 private:
-    struct Slot {
+    struct alignas(64) Slot {
         GidIndex index;
         std::optional<GidEntry> entry;
     };
     static constexpr std::size_t bucket_count = 512;
 
-    static std::size_t first_bucket(const GidKey& key);
+    static std::size_t first_bucket(const GidKey& key) {
+        std::uint32_t low_word = 0;
+        std::memcpy(&low_word, &key.gid.bytes[12], sizeof low_word);
+        return (low_word ^ key.mac.bytes[5] ^ (key.vlan.value << 8)) * 0x9e3779b1U >> 23;
+    }
     void rehash();
 
     std::vector<Slot> slots_;

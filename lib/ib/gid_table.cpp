@@ -8,8 +8,11 @@ namespace isthmus {
 namespace {
 
 bool is_unicast(const Gid& gid) {
-    return !gid.is_multicast() && gid != Gid{} && gid != Gid::from_ipv4({0, 0, 0, 0}) &&
-           gid != Gid::from_ipv4({255, 255, 255, 255});
+    if (gid.is_ipv4()) {
+        const std::uint32_t address = load<Be32>(&gid.bytes[12]).value();
+        return address != 0 && address != 0xffffffff && address >> 28 != 0xe;
+    }
+    return !gid.is_multicast() && gid != Gid{};
 }
 
 std::optional<GidError> fault_in(const GidEntry& entry) {
@@ -103,21 +106,6 @@ bool GidTable::remove(GidIndex index) {
     slots_[index.slot()].entry.reset();
     rehash();
     return true;
-}
-
-std::optional<GidIndex> GidTable::match(const GidKey& key) const {
-    for (std::size_t bucket = first_bucket(key); buckets_[bucket] != 0; bucket = (bucket + 1) % bucket_count) {
-        const Slot& slot = slots_[buckets_[bucket] - 1];
-        if (slot.entry->key == key) {
-            return slot.index;
-        }
-    }
-    return std::nullopt;
-}
-
-std::size_t GidTable::first_bucket(const GidKey& key) {
-    const std::uint32_t mixed = load<std::uint32_t>(&key.gid.bytes[12]) ^ key.mac.bytes[5] ^ (key.vlan.value << 8);
-    return (mixed * 0x9e3779b1U) >> 23;
 }
 
 void GidTable::rehash() {

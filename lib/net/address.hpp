@@ -12,6 +12,11 @@ namespace isthmus {
 
 enum class Family : std::uint8_t { ipv4, ipv6 };
 
+/// The last eight bytes of ::ffff:a.b.c.d, as they stand in memory.
+inline std::uint64_t ipv4_gid_suffix(Be32 ipv4) {
+    return network_order(std::uint64_t{0xffff} << 32 | ipv4.value());
+}
+
 /// IPv4 is held as ::ffff:a.b.c.d, which is also its GID.
 struct IpAddress {
     std::array<std::uint8_t, 16> bytes{};

@@ -1,22 +1,12 @@
 // Recognises RoCE in an Ethernet frame, and reads its network header.
 #pragma once
 
-#include <isthmus/gid_table.hpp>
-
 #include "lib/base/drop.hpp"
+#include "lib/ib/network_header.hpp"
 #include "lib/net/checksum.hpp"
 #include "lib/net/ethernet.hpp"
 
 namespace isthmus {
-
-/// Offsets and sizes count from the network header.
-struct NetworkHeader {
-    Gid source;
-    Gid destination;
-    NetworkType type{};
-    std::uint8_t bth_offset = 0;
-    std::uint32_t packet_size = 0;  // through the ICRC; a frame may be padded beyond it
-};
 
 /// Whether `packet`, which follows an Ethernet header, is meant as RoCE, well-formed or not.
 inline bool is_roce(EtherType type, Bytes packet) {
@@ -33,17 +23,31 @@ inline bool is_roce(EtherType type, Bytes packet) {
     return type == EtherType::roce_v1;
 }
 
+/// Writes the GID in two halves, which is how it is read back.
+inline void set_to_ipv4(Gid& gid, Be32 ipv4) {
+    store(gid.bytes.data(), std::uint64_t{0});
+    store(&gid.bytes[8], ipv4_gid_suffix(ipv4));
+}
+
 /// For a packet that is_roce(). Whatever may change in flight, or differs between vendors, is accepted: TTL, DSCP,
 /// ECN, flow label, IPv4 identification, UDP source port and checksum.
-inline std::optional<Drop> read_network_header(EtherType type, Bytes packet, NetworkHeader& header) {
+inline std::optional<Drop> read_network_header(const EthernetFrame& frame, Bytes packet, NetworkHeader& header) {
+    const bool v1 = frame.type == EtherType::roce_v1;
+    header.destination.mac = frame.header->destination;
+    header.destination.vlan = frame.vlan;
+    header.destination.version = v1 ? RoceVersion::v1 : RoceVersion::v2;
+
     const auto udp_agrees = [&](std::size_t ip_size) {
-        return load<UdpHeader>(&packet[ip_size]).length.value() + ip_size == header.packet_size;
+        return header_at<UdpHeader>(packet, ip_size)->length.value() + ip_size == header.packet_size;
     };
     bool well_formed = false;
-    if (type == EtherType::ipv4) {
+    if (frame.type == EtherType::ipv4) {
         const auto& ip = *header_at<Ipv4Header>(packet);
-        header = {ip.source_address().gid(), ip.destination_address().gid(), NetworkType::roce_v2_ipv4,
-                  sizeof ip + sizeof(UdpHeader), ip.total_length.value()};
+        set_to_ipv4(header.source, ip.source);
+        set_to_ipv4(header.destination.gid, ip.destination);
+        header.type = NetworkType::roce_v2_ipv4;
+        header.bth_offset = sizeof ip + sizeof(UdpHeader);
+        header.packet_size = ip.packet_size();
         well_formed = ip.version_and_length == Ipv4Header::without_options && !ip.is_fragment() &&
                       sum_of(ip).verifies() && udp_agrees(sizeof ip);
     } else {
@@ -51,10 +55,11 @@ inline std::optional<Drop> read_network_header(EtherType type, Bytes packet, Net
         if (grh == nullptr) {
             return Drop::roce_truncated;
         }
-        const bool v1 = type == EtherType::roce_v1;
-        header = {grh->source, grh->destination, v1 ? NetworkType::roce_v1 : NetworkType::roce_v2_ipv6,
-                  static_cast<std::uint8_t>(sizeof *grh + (v1 ? 0 : sizeof(UdpHeader))),
-                  static_cast<std::uint32_t>(sizeof *grh + grh->payload_length.value())};
+        header.source = grh->source;
+        header.destination.gid = grh->destination;
+        header.type = v1 ? NetworkType::roce_v1 : NetworkType::roce_v2_ipv6;
+        header.bth_offset = sizeof *grh + (v1 ? 0 : sizeof(UdpHeader));
+        header.packet_size = sizeof *grh + grh->payload_length.value();
         // An IPv4 GID in an IPv6 header would pass for the entry of another network type.
         well_formed = grh->version() == 6 && (v1 ? grh->next_header == Grh::next_is_bth
                                                  : udp_agrees(sizeof *grh) && !grh->destination.is_ipv4());
