@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cassert>
+#include <cstring>
 #include <new>
 #include <span>
 #include <type_traits>
@@ -32,12 +33,18 @@ public:
     void emplace(const Fields&... fields) {
         new (&add()) T{fields...};
     }
+    void append(std::span<const T> items) {
+        assert(items.size() <= room());
+        std::memcpy(static_cast<void*>(end()), items.data(), items.size_bytes());
+        size_ += items.size();
+    }
     void pop() { --size_; }
     void clear() { size_ = 0; }
 
     bool empty() const { return size_ == 0; }
     bool full() const { return size_ == capacity; }
     std::size_t size() const { return size_; }
+    std::size_t room() const { return capacity - size_; }
     T* data() { return items_; }
     T* begin() { return items_; }
     T* end() { return items_ + size_; }

@@ -26,8 +26,8 @@ public:
         if (arrival.destination.gid.is_multicast()) [[unlikely]] {
             return take_multicast(arrival);
         }
-        const auto entry = state_.gids.match(arrival.destination);
-        if (!entry) [[unlikely]] {
+        const GidTable::Row* const gid = state_.gids.match(arrival.destination);
+        if (gid == nullptr) [[unlikely]] {
             return Drop::no_gid_entry;
         }
         const Datagram* datagram = nullptr;
@@ -38,17 +38,17 @@ public:
         const Receiver* const receiver = state_.receiver(qpn);
         if (receiver == nullptr) [[unlikely]] {
             if (qpn == multicast_qpn) {
-                return take_peer_copy(arrival, *datagram, *entry);
+                return take_peer_copy(arrival, *datagram, *gid);
             }
             return qpn == subnet_management_qpn ? Drop::management_unsupported : Drop::unknown_qp;
         }
-        if (const auto refusal = check(arrival, *datagram, *receiver, *entry)) [[unlikely]] {
+        if (const auto refusal = check(arrival, *datagram, *receiver, *gid)) [[unlikely]] {
             return refusal;
         }
         if (qpn == general_services_qpn && !is_carried(arrival.mbuf)) [[unlikely]] {
             return Drop::management_unsupported;
         }
-        return complete(arrival.mbuf, arrival, *datagram, *receiver, *entry, false);
+        return complete(arrival.mbuf, arrival, *datagram, *receiver, gid->index, false);
     }
 
 private:
@@ -93,8 +93,8 @@ private:
     }
 
     std::optional<Drop> check(const Arrival& arrival, const Datagram& datagram, const Receiver& receiver,
-                              GidIndex entry) const {
-        if (!receiver.accepts[entry.slot()]) [[unlikely]] {
+                              const GidTable::Row& gid) const {
+        if (!receiver.accepts[gid.index.slot()]) [[unlikely]] {
             return Drop::gid_not_accepted;
         }
         if (!receiver.pkey.admits(datagram.bth.pkey())) [[unlikely]] {
@@ -106,7 +106,7 @@ private:
         if (arrival.mbuf->pkt_len > receiver.mtu) [[unlikely]] {
             return Drop::payload_too_long;
         }
-        if (!state_.gids.find(entry)->reaches(arrival.source)) [[unlikely]] {
+        if (!gid.entry.reaches(arrival.source)) [[unlikely]] {
             return Drop::source_unreachable;
         }
         return std::nullopt;
@@ -141,37 +141,39 @@ private:
         Copies copies{arrival, *datagram, Drop::group_not_attached};
         for (const TransportState::Attachment& attachment : candidates) {
             if (attachment.group == arrival.destination) {
-                offer(copies, *state_.receiver(attachment.qpn), attachment.entry);
+                offer(copies, *state_.receiver(attachment.qpn),
+                      {attachment.entry, *state_.gids.find(attachment.entry)});
             }
         }
         return finish(copies);
     }
 
     /// Multicast that a node with a `peers` list sent to our own address.
-    [[gnu::cold]] std::optional<Drop> take_peer_copy(const Arrival& arrival, const Datagram& datagram, GidIndex entry) {
+    [[gnu::cold]] std::optional<Drop> take_peer_copy(const Arrival& arrival, const Datagram& datagram,
+                                                     const GidTable::Row& gid) {
         Copies copies{arrival, datagram, Drop::gid_not_accepted};
         for (const Receiver& receiver : state_.receivers) {
-            if (receiver.qpn != general_services_qpn && receiver.accepts[entry.slot()]) {
-                offer(copies, receiver, entry);
+            if (receiver.qpn != general_services_qpn && receiver.accepts[gid.index.slot()]) {
+                offer(copies, receiver, gid);
             }
         }
         return finish(copies);
     }
 
-    void offer(Copies& copies, const Receiver& receiver, GidIndex entry) {
+    void offer(Copies& copies, const Receiver& receiver, const GidTable::Row& gid) {
         if (&receiver == copies.taker) {
             return;  // attached more than once
         }
         if (is_own(copies, receiver)) {
             copies.refusal = Drop::own_multicast;
-        } else if (const auto refusal = check(copies.arrival, copies.datagram, receiver, entry)) {
+        } else if (const auto refusal = check(copies.arrival, copies.datagram, receiver, gid)) {
             copies.refusal = *refusal;
         } else {
             if (copies.taker != nullptr) {
                 complete_clone(copies);
             }
             copies.taker = &receiver;
-            copies.entry = entry;
+            copies.entry = gid.index;
         }
     }
 

@@ -70,7 +70,7 @@ bool admit(Worker& worker, Packet& packet) {
 void ip_input(Worker& worker, std::span<Packet> packets) {
     std::size_t kept = 0;
     for (Packet& packet : packets) {
-        worker.traffic(packet.interface).received.add(packet.mbuf->pkt_len);
+        worker.traffic(packet.interface).received.add(1, packet.mbuf->pkt_len);
         if (admit(worker, packet)) [[likely]] {
             packets[kept++] = packet;
         }

@@ -47,14 +47,26 @@ void output(Worker& worker, const Packet& packet, const Endpoint& endpoint) {
 void ip_output(Worker& worker, std::span<const Packet> packets, std::span<const Destination> neighbors) {
     std::array<const Endpoint*, Burst<Packet>::capacity> endpoints;
     worker.tables().endpoints.find_all(neighbors, endpoints.data());
+    Burst<Outbound> ready;
     for (std::size_t i = 0; i < packets.size(); ++i) {
-        if (endpoints[i] == nullptr) [[unlikely]] {
-            hold(worker, packets[i], neighbors[i]);
+        const Packet& packet = packets[i];
+        const Endpoint* const endpoint = endpoints[i];
+        if (endpoint == nullptr) [[unlikely]] {
+            hold(worker, packet, neighbors[i]);
+            continue;
+        }
+        // What is held for this neighbour is older than anything for it in `ready`, and goes out at once.
+        worker.holds().release(neighbors[i]);
+        endpoint->use.set();
+        if (packet.mbuf->pkt_len <= endpoint->mtu) [[likely]] {
+            ready.emplace(packet.mbuf, endpoint, packet.type);
         } else {
-            worker.holds().release(neighbors[i]);
-            output(worker, packets[i], *endpoints[i]);
+            worker.send(ready);  // fragments must not overtake these
+            ready.clear();
+            ip_fragment(worker, packet, *endpoint);
         }
     }
+    worker.send(ready);
 }
 
 bool try_output(Worker& worker, const Packet& packet, const Destination& destination) {

@@ -31,8 +31,8 @@ struct Traffic {
     Counter packets;
     Counter bytes;
 
-    void add(std::uint64_t size) {
-        packets.add();
+    void add(std::uint64_t count, std::uint64_t size) {
+        packets.add(count);
         bytes.add(size);
     }
 };

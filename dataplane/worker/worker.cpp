@@ -109,6 +109,27 @@ void Worker::rest(std::uint64_t quiet_cycles) {
     tables_.reclaimer.online(index_);
 }
 
+// Packets come in runs for one interface, whose counters and queue are then touched once.
+void Worker::send(std::span<const Outbound> packets) {
+    while (!packets.empty()) {
+        const Endpoint& first = *packets.front().endpoint;
+        Output& output = outputs_[first.port.index()];
+        const std::size_t most = std::min(packets.size(), output.packets.room());
+        std::size_t count = 0;
+        std::uint64_t bytes = 0;
+        for (; count < most && packets[count].endpoint->interface == first.interface; ++count) {
+            bytes += packets[count].mbuf->pkt_len;
+        }
+        traffic(first.interface).sent.add(count, bytes);
+        output.port = &first.port;
+        output.packets.append(packets.first(count));
+        if (output.packets.full()) {
+            flush(output);
+        }
+        packets = packets.subspan(count);
+    }
+}
+
 void Worker::flush(Output& output) {
     output.port->send(*this, output.packets);
     output.packets.clear();

@@ -55,15 +55,11 @@ public:
         return counters_.interfaces[static_cast<std::size_t>(interface)];
     }
 
-    /// Queues a packet for its port, which gets it before the round ends.
+    /// Queues packets for their ports, which get them before the round ends.
+    void send(std::span<const Outbound> packets);
     void send(rte_mbuf* mbuf, EtherType type, const Endpoint& endpoint) {
-        traffic(endpoint.interface).sent.add(mbuf->pkt_len);
-        Output& output = outputs_[endpoint.port.index()];
-        output.port = &endpoint.port;
-        output.packets.emplace(mbuf, &endpoint, type);
-        if (output.packets.full()) [[unlikely]] {
-            flush(output);
-        }
+        const Outbound packet{mbuf, &endpoint, type};
+        send(std::span{&packet, 1});
     }
 
     void count_drop(Drop reason) { counters_.drops.add(reason); }

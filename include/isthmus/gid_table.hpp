@@ -51,19 +51,24 @@ class GidTable {
 public:
     static constexpr std::size_t capacity = 255;
 
+    struct Row {
+        GidIndex index;
+        GidEntry entry;
+    };
+
     tl::expected<GidIndex, GidError> add(const GidEntry& entry);
     /// False if there is no such entry.
     bool remove(GidIndex index);
 
-    /// The one entry that a unicast packet with these headers belongs to.
-    std::optional<GidIndex> match(const GidKey& key) const {
+    /// The one entry that a unicast packet with these headers belongs to, or null.
+    const Row* match(const GidKey& key) const {
         for (std::size_t bucket = first_bucket(key); buckets_[bucket] != 0; bucket = (bucket + 1) % bucket_count) {
             const Slot& slot = slots_[buckets_[bucket] - 1];
-            if (slot.entry->key == key) {
-                return slot.index;
+            if (slot.entry.key == key) {
+                return &slot;
             }
         }
-        return std::nullopt;
+        return nullptr;
     }
 
     /// Null once the entry has been removed.
@@ -72,13 +77,12 @@ public:
             return nullptr;
         }
         const Slot& slot = slots_[index.slot()];
-        return slot.index == index && slot.entry ? &*slot.entry : nullptr;
+        return slot.index == index && slot.filled ? &slot.entry : nullptr;
     }
 
 private:
-    struct alignas(64) Slot {
-        GidIndex index;
-        std::optional<GidEntry> entry;
+    struct alignas(64) Slot : Row {
+        bool filled = false;
     };
     static constexpr std::size_t bucket_count = 512;
 

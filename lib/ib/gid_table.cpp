@@ -82,19 +82,21 @@ tl::expected<GidIndex, GidError> GidTable::add(const GidEntry& entry) {
     if (const auto fault = fault_in(entry)) {
         return tl::unexpected(*fault);
     }
-    if (match(entry.key)) {
+    if (match(entry.key) != nullptr) {
         return tl::unexpected(GidError::duplicate);
     }
     // A slot whose count is used up stays empty, so that no index is ever given out twice.
-    auto slot = std::ranges::find_if(slots_, [](const Slot& s) { return !s.entry && s.index.value < 0xffffff00; });
+    auto slot = std::ranges::find_if(slots_, [](const Slot& s) { return !s.filled && s.index.value < 0xffffff00; });
     if (slot == slots_.end()) {
         if (slots_.size() == capacity) {
             return tl::unexpected(GidError::table_full);
         }
-        slot = slots_.insert(slot, {.index = {static_cast<std::uint32_t>(slots_.size())}});
+        slot = slots_.emplace(slot);
+        slot->index.value = slots_.size() - 1;
     }
     slot->index.value += 0x100;
     slot->entry = entry;
+    slot->filled = true;
     rehash();
     return slot->index;
 }
@@ -103,7 +105,7 @@ bool GidTable::remove(GidIndex index) {
     if (find(index) == nullptr) {
         return false;
     }
-    slots_[index.slot()].entry.reset();
+    slots_[index.slot()].filled = false;
     rehash();
     return true;
 }
@@ -111,8 +113,8 @@ bool GidTable::remove(GidIndex index) {
 void GidTable::rehash() {
     buckets_.fill(0);
     for (const Slot& slot : slots_) {
-        if (slot.entry) {
-            std::size_t bucket = first_bucket(slot.entry->key);
+        if (slot.filled) {
+            std::size_t bucket = first_bucket(slot.entry.key);
             while (buckets_[bucket] != 0) {
                 bucket = (bucket + 1) % bucket_count;
             }
