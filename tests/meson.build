@@ -5,3 +5,22 @@ rapidcheck = cpp.find_library('rapidcheck', required: get_option('tests'))
 if gtest.found() and gmock.found() and rapidcheck.found()
   subdir('unit')
 endif
+
+# The system tests need root, and Debian's Python, which has Scapy.
+python = find_program('/usr/bin/python3', required: get_option('tests'))
+if python.found()
+  test('system', python,
+    args: ['-m', 'pytest', meson.current_source_dir() / 'system'],
+    env: {'ISTHMUS': isthmus.full_path()},
+    depends: isthmus,
+    suite: 'system',
+    is_parallel: false,
+    timeout: 1200)
+endif
+
+google_benchmark = dependency('benchmark', required: get_option('tests'), include_type: 'system')
+if google_benchmark.found()
+  benchmark('primitives',
+    executable('primitives', 'bench/primitives.cpp', dependencies: [dataplane, google_benchmark], build_by_default: false),
+    timeout: 300)
+endif

@@ -1,7 +1,9 @@
 # Each folder adds {name: [sources, dependencies]}.
 unit_tests = {}
 subdir('config')
+subdir('dataplane')
 subdir('decode')
+subdir('lib')
 
 foreach name, parts : unit_tests
   test(name,

@@ -1,0 +1,107 @@
+// Our route trie and CRC kernels, each beside the library that it stands in for.
+#include <benchmark/benchmark.h>
+#include <malloc.h>
+#include <rte_lpm.h>
+#include <rte_malloc.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <iostream>
+#include <random>
+
+#include "dataplane/dpdk/eal.hpp"
+#include "dataplane/tables/reclaimer.hpp"
+#include "lib/ib/crc32.hpp"
+#include "lib/route/prefix_trie.hpp"
+
+namespace isthmus {
+namespace {
+
+constexpr unsigned route_length = 24;
+
+std::size_t heap_bytes() {
+    rte_malloc_socket_stats dpdk{};
+    rte_malloc_get_socket_stats(0, &dpdk);
+    return dpdk.heap_allocsz_bytes + mallinfo2().uordblks;
+}
+
+class Trie {
+public:
+    explicit Trie(std::size_t /*routes*/) {}
+    void add(std::uint32_t prefix) { trie_.set(prefix, route_length, this); }
+    bool find(std::uint32_t address) const { return trie_.find(address) != nullptr; }
+
+private:
+    Reclaimer reclaimer_{1};
+    PrefixTrie<std::uint32_t> trie_{reclaimer_};
+};
+
+class Lpm {
+public:
+    explicit Lpm(std::size_t routes) : config_{static_cast<std::uint32_t>(routes), 16} {}
+    void add(std::uint32_t prefix) { rte_lpm_add(lpm_.get(), prefix, route_length, 1); }
+    bool find(std::uint32_t address) const {
+        std::uint32_t hop = 0;
+        return rte_lpm_lookup(lpm_.get(), address, &hop) == 0;
+    }
+
+private:
+    rte_lpm_config config_;
+    std::unique_ptr<rte_lpm, void (*)(rte_lpm*)> lpm_{rte_lpm_create("bench", SOCKET_ID_ANY, &config_), rte_lpm_free};
+};
+
+/// Times lookups that hit random routes, and reports what loading the table took.
+template <class Table>
+void route_lookup(benchmark::State& state) {
+    std::vector<std::uint32_t> addresses(state.range(0));
+    std::ranges::generate(addresses, std::mt19937{1});
+    const std::size_t bytes_before = heap_bytes();
+    const auto start = std::chrono::steady_clock::now();
+    Table table{addresses.size()};
+    for (const std::uint32_t address : addresses) {
+        table.add(address);
+    }
+    state.counters["load_s"] = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    state.counters["MiB"] = static_cast<double>(heap_bytes() - bytes_before) / (1 << 20);
+
+    std::ranges::shuffle(addresses, std::mt19937{2});
+    while (state.KeepRunningBatch(static_cast<std::int64_t>(addresses.size()))) {
+        for (const std::uint32_t address : addresses) {
+            benchmark::DoNotOptimize(table.find(address));
+        }
+    }
+}
+BENCHMARK(route_lookup<Trie>)->Arg(100)->Iterations(20'000'000);
+BENCHMARK(route_lookup<Lpm>)->Arg(100)->Iterations(20'000'000);
+BENCHMARK(route_lookup<Trie>)->Arg(100'000)->Iterations(20'000'000);
+BENCHMARK(route_lookup<Lpm>)->Arg(100'000)->Iterations(20'000'000);
+
+void masked_crc(benchmark::State& state, const CrcKernel& kernel) {
+    const std::vector<std::uint8_t> packet(state.range(0));
+    while (state.KeepRunning()) {
+        benchmark::DoNotOptimize(kernel.sum(0, packet, no_mask));
+    }
+}
+
+}  // namespace
+}  // namespace isthmus
+
+int main(int argc, char** argv) {
+    using namespace isthmus;
+    benchmark::Initialize(&argc, argv);
+    const auto eal = Eal::start({.instance = "isthmus-bench-" + std::to_string(getpid()),
+                                 .control_cpu = static_cast<unsigned>(sched_getcpu()),
+                                 .hugepages = false,
+                                 .memory = 256 << 20});
+    if (!eal) {
+        std::cerr << eal.error().message << '\n';
+        return 1;
+    }
+    for (const CrcKernel& kernel : crc_kernels()) {
+        // What the ICRC covers for Ethernet frames of 64 and 1400 bytes.
+        benchmark::RegisterBenchmark(("icrc/" + std::string{kernel.name}).c_str(), masked_crc, kernel)
+            ->Arg(100)
+            ->Arg(1436);
+    }
+    benchmark::RunSpecifiedBenchmarks();
+}

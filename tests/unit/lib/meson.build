@@ -1,0 +1,9 @@
+unit_tests += {'lib': [
+  files(
+    'gid_table_test.cpp',
+    'multicast_test.cpp',
+    'neighbor_cache_test.cpp',
+    'packets_test.cpp',
+    'transport_test.cpp',
+  ),
+  [lib]]}
