@@ -10,7 +10,7 @@ from scapy.layers.inet import IP, UDP
 from scapy.layers.inet6 import IPv6
 from scapy.packet import Raw
 
-from harness.packets import BROADCAST
+from harness.packets import BROADCAST, dissect
 
 ROCE_PORT = 4791
 NEXT_IS_BTH = 0x1B
@@ -117,6 +117,11 @@ class Datagram(NamedTuple):
     pkey: int
     qkey: int
     payload: bytes
+
+    @property
+    def packet(self):
+        """What follows the IPoIB header."""
+        return dissect(int.from_bytes(self.payload[:2], "big"), self.payload[4:])
 
     @classmethod
     def parse(cls, frame):
