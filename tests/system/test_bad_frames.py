@@ -1,11 +1,11 @@
 """Random, truncated and damaged frames: each is forwarded or counted, and the gateway goes on."""
 import random
 import struct
-from ipaddress import ip_address
 
 import pytest
 from scapy.layers.inet import IP
 from scapy.layers.inet6 import IPv6
+from scapy.layers.l2 import ARP
 from scapy.utils import checksum
 
 from harness import packets
@@ -17,6 +17,7 @@ from harness.waiting import wait_for_value
 # Less than the control thread takes in one burst, so that its rate limit does not hide a parser.
 BATCH = 100
 LINKS = "ethernet", "ipoib"
+SOURCE_BYTES = {4: range(12, 16), 6: range(8, 24)}
 
 
 @pytest.fixture(scope="module", params=Framing)
@@ -45,15 +46,17 @@ def send_in_batches(site, sender, frames):
 def assert_all_dropped(site, sender, frames):
     before = site.gateway.drops()
     send_in_batches(site, sender, frames)
-    wait_for_value(lambda: (site.gateway.drops() - before).total(), len(frames))
     assert_unharmed(site)
+    assert (site.gateway.drops() - before).total() == len(frames)
 
 
 def assert_unharmed(site):
+    """Once every buffer is back in its pool, no packet is still to be counted."""
+    wait_for_value(lambda: [row["buffers_in_use"] for row in site.gateway.show("ports")], [0, 0])
     for version in VERSIONS:
         site.host.reach(site.node, version)
         site.node.reach(site.host, version)
-    wait_for_value(lambda: [row["buffers_in_use"] for row in site.gateway.show("ports")], [0, 0])
+        site.host.ping(version)
 
 
 def specimens(sender, receiver):
@@ -66,11 +69,11 @@ def specimens(sender, receiver):
         yield packets.advertisement(sender.link_address, own, sender.gateway_link_address, gateway)
 
 
-def damaged(data, chance):
-    result = bytearray(data)
-    for _ in range(chance.randint(1, 3)):
-        result[chance.randrange(len(result))] = chance.choice([0, 0xFF, chance.randrange(256)])
-    return bytes(result)
+def damaged_frame(sender, packet, chance, spared=()):
+    data = bytearray(bytes(packet))
+    for offset in chance.sample([offset for offset in range(len(data)) if offset not in spared], chance.randint(1, 3)):
+        data[offset] = chance.choice([0, 0xFF, chance.randrange(256)])
+    return sender.frame_of_bytes(ETHER_TYPES[type(packet)], with_checksums(packet, bytes(data)))
 
 
 def with_checksums(packet, data):
@@ -110,31 +113,25 @@ class TestBothLinks:
 
     def test_damaged_packets_in_transit_are_forwarded_or_counted(self, site, link, chance):
         sender, receiver = site.sides(link)
-        originals = [sender.udp(receiver.address[version]) for version in VERSIONS]
-        frames = [sender.frame_of_bytes(ETHER_TYPES[type(packet)], damaged(bytes(packet), chance))
-                  for packet in originals for _ in range(150)]
-        own = [ip_address(address).packed for peer in (sender, receiver) for address in peer.gateway_address.values()]
-        before, passed = site.gateway.drops(), []
-
-        def is_in_transit(seen):
-            source = seen.data[12:16] if seen.data[0] >> 4 == 4 else seen.data[8:24]
-            return seen.ether_type != 0x0806 and source not in own and not seen.frame.is_multicast
-
-        def accounted_for():
-            passed.extend(sender.received(is_in_transit) + receiver.received(is_in_transit))
-            return len(passed) + (site.gateway.drops() - before).total()
-
+        # The source is spared: an ICMP error that could not be delivered would be a second drop.
+        frames = [damaged_frame(sender, sender.udp(receiver.address[version]), chance, spared=SOURCE_BYTES[version])
+                  for version in VERSIONS for _ in range(150)]
+        before = site.gateway.drops()
         send_in_batches(site, sender, frames)
-        wait_for_value(accounted_for, len(frames))
-        assert 0 < len(passed) < len(frames)
         assert_unharmed(site)
+
+        def is_from_sender(seen):
+            return seen.ether_type != ETHER_TYPES[ARP] and seen.packet.src in sender.address.values()
+
+        passed = len(sender.received(is_from_sender) + receiver.received(is_from_sender))
+        dropped = (site.gateway.drops() - before).total()
+        assert passed + dropped == len(frames) and passed > 0 and dropped > 0
 
     def test_damaged_messages_to_the_gateway_do_no_harm(self, site, link, chance):
         """Many are still valid and are answered, so they cannot be counted off. It is last, as it leaves neighbours."""
         sender, receiver = site.sides(link)
         before = site.gateway.drops()
-        send_in_batches(site, sender, [
-            sender.frame_of_bytes(ETHER_TYPES[type(packet)], with_checksums(packet, damaged(bytes(packet), chance)))
-            for packet in specimens(sender, receiver) for _ in range(40)])
+        send_in_batches(site, sender, [damaged_frame(sender, packet, chance)
+                                       for packet in specimens(sender, receiver) for _ in range(40)])
         assert_unharmed(site)
         assert {"arp_malformed", "nd_malformed"} <= (site.gateway.drops() - before).keys()
