@@ -11,7 +11,7 @@ add_project_arguments(
   '-Wshadow', '-Wnon-virtual-dtor', '-Wno-missing-field-initializers',
   language: 'cpp')
 if host_machine.cpu_family() == 'x86_64'
-  add_project_arguments('-march=corei7', language: 'cpp')  # the oldest CPU that DPDK runs on
+  add_project_arguments('-march=corei7', '-mtune=generic', language: 'cpp')  # the oldest CPU that DPDK runs on
 endif
 
 fmt = dependency('fmt', include_type: 'system')

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <random>
-
 #include "control/event_loop.hpp"
 #include "dataplane/tables/tables.hpp"
 #include "dataplane/worker/channel.hpp"
@@ -19,13 +17,13 @@ struct Services {
     /// Publishes a neighbour's endpoint, or withdraws it if there is none, and answers the workers that missed it.
     void set_endpoint(InterfaceId interface, const IpAddress& address, std::unique_ptr<Endpoint> endpoint) const {
         const Destination destination = Destination::neighbor(interface, address);
-        if (!endpoint || !tables.endpoints.publish(destination, std::move(endpoint))) {
+        if (endpoint) {
+            tables.endpoints.publish(destination, std::move(endpoint));
+        } else {
             tables.endpoints.withdraw(destination);
         }
         channel.settle(destination);
     }
-
-    static std::uint32_t random_seed() { return std::random_device{}(); }
 };
 
 }  // namespace isthmus

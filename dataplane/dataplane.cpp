@@ -19,8 +19,7 @@ Pool::Shape spare_shape(std::size_t workers) {
 std::size_t Dataplane::Settings::memory() const {
     constexpr std::size_t for_dpdk_itself = 32 << 20;
     constexpr std::size_t rings_per_worker = 1 << 20;
-    return for_dpdk_itself + workers * rings_per_worker + Channel::pool_shape.memory() + spare_shape(workers).memory() +
-           DestinationMap::memory_for(Tables::endpoint_capacity(neighbors) + Tables::group_capacity);
+    return for_dpdk_itself + workers * rings_per_worker + Channel::pool_shape.memory() + spare_shape(workers).memory();
 }
 
 Dataplane::Dataplane(const Settings& settings)

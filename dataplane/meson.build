@@ -28,7 +28,6 @@ dataplane = declare_dependency(
       'ip/ip_output.cpp',
       'ip/reassembly.cpp',
       'ipoib/ipoib_port.cpp',
-      'tables/destination_map.cpp',
       'tables/reclaimer.cpp',
       'worker/channel.cpp',
       'worker/hold_queue.cpp',

@@ -43,7 +43,7 @@ public:
     IpAddress address() const { return std::bit_cast<IpAddress>(std::array{prefix_, suffix_}); }
     Gid mgid() const { return address().gid(); }
 
-    std::uint32_t hash() const { return static_cast<std::uint32_t>(mix(prefix_ ^ scope_, suffix_)); }
+    std::uint64_t hash(std::uint64_t seed) const { return mix(prefix_ ^ scope_ ^ seed, suffix_ ^ seed); }
     auto operator<=>(const Destination&) const = default;
 
 private:

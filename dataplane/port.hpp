@@ -4,7 +4,7 @@
 #include <atomic>
 #include <optional>
 
-#include "dataplane/packet.hpp"
+#include "dataplane/tables/destination_map.hpp"
 
 namespace isthmus {
 
@@ -26,7 +26,7 @@ private:
 };
 
 /// Somewhere that packets can be sent. Each type of port adds what it needs to address them. Never changed once made.
-struct Endpoint {
+struct Endpoint : MapEntry {
     Endpoint(Port& owner, InterfaceId on, std::uint16_t ip_mtu) : port(owner), interface(on), mtu(ip_mtu) {}
     virtual ~Endpoint() = default;
 

@@ -4,6 +4,7 @@ lib = declare_dependency(
   link_with: static_library('isthmus',
     files(
       'base/drop.cpp',
+      'base/random.cpp',
       'base/text.cpp',
       'ib/crc32.cpp',
       'ib/crc32_folding.cpp',

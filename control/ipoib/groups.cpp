@@ -42,10 +42,8 @@ void Groups::send(const Gid& mgid, EtherType type, Bytes packet) const {
 
 void Groups::on_miss(const Gid& mgid) {
     apply(memberships_.send(mgid, EventLoop::now()));
-    // It was published after the worker looked, or the table had no room for it then.
-    const auto known = memberships_.groups().find(mgid);
-    if (known != memberships_.groups().end() && known->second.record) {
-        publish(mgid, *known->second.record);
+    if (attachment_.services.tables.groups.find(destination(mgid)) != nullptr) {
+        attachment_.services.channel.settle(destination(mgid));  // it was published after the worker looked
     }
 }
 

@@ -6,7 +6,7 @@ EthernetLink::EthernetLink(const Services& services, EthernetPort& port, Setting
     : Link(services, settings.binding.interface),
       port_(port),
       settings_(std::move(settings)),
-      listener_(Services::random_seed()),
+      listener_(random_seed()),
       report_timer_(services.loop, [this] { send_reports(); }) {
     port_.bind(settings_.binding);
 }

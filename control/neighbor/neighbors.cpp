@@ -7,7 +7,7 @@
 namespace isthmus {
 
 Neighbors::Neighbors(const Services& services, const Interfaces& interfaces, const NeighborCache::Settings& settings)
-    : interfaces_(interfaces), cache_(settings, Services::random_seed()), timer_(services.loop, [this] {
+    : interfaces_(interfaces), cache_(settings, random_seed()), timer_(services.loop, [this] {
           const auto was_used = [&](const NeighborKey& key) {
               return interfaces_[key.interface].link->was_used(key.address);
           };

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "dataplane/ip/stages.hpp"
 #include "dataplane/worker/worker.hpp"
 
@@ -46,7 +48,10 @@ void output(Worker& worker, const Packet& packet, const Endpoint& endpoint) {
 
 void ip_output(Worker& worker, std::span<const Packet> packets, std::span<const Destination> neighbors) {
     std::array<const Endpoint*, Burst<Packet>::capacity> endpoints;
-    worker.tables().endpoints.find_all(neighbors, endpoints.data());
+    // A loop of its own, so that the cache misses of a large table overlap.
+    const DestinationTable<Endpoint>& table = worker.tables().endpoints;
+    std::ranges::transform(neighbors, endpoints.begin(),
+                           [&](const Destination& neighbor) { return table.find(neighbor); });
     Burst<Outbound> ready;
     for (std::size_t i = 0; i < packets.size(); ++i) {
         const Packet& packet = packets[i];

@@ -1,74 +1,106 @@
+// A hash table for one writer and any number of readers that never wait.
+//
+// The key and the link lie in the entry itself, so a hit costs the bucket and the cache line that the packet needs
+// anyway; rte_hash took an eighth of the whole forwarding path. A reader on an entry that is taken out still finds the
+// rest of the chain through it. Links are stored with release and loaded with acquire, so entries are seen whole.
 #pragma once
 
-#include <memory>
-#include <tuple>
+#include <atomic>
+#include <utility>
 #include <vector>
 
-#include "dataplane/burst.hpp"
 #include "dataplane/packet.hpp"
 #include "lib/base/garbage.hpp"
-
-struct rte_hash;
+#include "lib/base/random.hpp"
 
 namespace isthmus {
 
-/// An rte_hash from destinations to pointers, which allocates nothing once it is made.
-class DestinationMap {
-public:
-    /// With a collector, other threads may look up while one changes it. Without, it is one thread's own.
-    DestinationMap(std::size_t capacity, Collector* collector);
-
-    static std::size_t memory_for(std::size_t capacity) { return 256 * capacity; }
-
-    void* find(const Destination& key) const;
-    /// At most a burst of keys. Those that are absent give null.
-    void find_all(std::span<const Destination> keys, void** values) const;
-
-    /// Adds or replaces. False if it is full.
-    bool set(const Destination& key, void* value);
-    void erase(const Destination& key);
-
-    std::vector<void*> values() const;
-
-private:
-    std::unique_ptr<rte_hash, void (*)(rte_hash*)> hash_;
-    Collector* collector_;
+struct MapEntry {
+    Destination key;
+    std::atomic<MapEntry*> next_in_bucket{nullptr};
 };
 
-/// Endpoints or groups by destination: lock-free for workers, and owned by the control thread.
+/// Owns nothing, and allocates nothing once it is made.
+template <std::derived_from<MapEntry> T>
+class DestinationMap {
+public:
+    /// It holds any number of entries, and is fastest up to `expected`.
+    explicit DestinationMap(std::size_t expected)
+        : buckets_(std::bit_ceil(2 * expected)), mask_(buckets_.size() - 1), seed_(random_seed()) {}
+
+    T* find(const Destination& key) const {
+        MapEntry* entry = buckets_[key.hash(seed_) & mask_].load(std::memory_order_acquire);
+        while (entry != nullptr && entry->key != key) {
+            entry = entry->next_in_bucket.load(std::memory_order_acquire);
+        }
+        return static_cast<T*>(entry);
+    }
+
+    /// Returns the entry that it replaces.
+    T* insert(T& entry) {
+        Link& link = link_to(entry.key);
+        MapEntry* const replaced = link.load(std::memory_order_relaxed);
+        entry.next_in_bucket.store(replaced == nullptr ? nullptr : successor_of(*replaced), std::memory_order_relaxed);
+        link.store(&entry, std::memory_order_release);
+        return static_cast<T*>(replaced);
+    }
+
+    T* erase(const Destination& key) {
+        Link& link = link_to(key);
+        MapEntry* const erased = link.load(std::memory_order_relaxed);
+        if (erased != nullptr) {
+            link.store(successor_of(*erased), std::memory_order_release);
+        }
+        return static_cast<T*>(erased);
+    }
+
+    /// The visitor may destroy the entry.
+    template <class Visitor>
+    void for_each(Visitor visit) const {
+        for (const Link& bucket : buckets_) {
+            for (MapEntry* entry = bucket.load(std::memory_order_relaxed); entry != nullptr;) {
+                visit(static_cast<T*>(std::exchange(entry, successor_of(*entry))));
+            }
+        }
+    }
+
+private:
+    using Link = std::atomic<MapEntry*>;
+
+    static MapEntry* successor_of(const MapEntry& entry) {
+        return entry.next_in_bucket.load(std::memory_order_relaxed);
+    }
+
+    /// The link that leads to the key's entry, or else the one that ends its chain.
+    Link& link_to(const Destination& key) {
+        Link* link = &buckets_[key.hash(seed_) & mask_];
+        for (MapEntry* entry = *link; entry != nullptr && entry->key != key; entry = *link) {
+            link = &entry->next_in_bucket;
+        }
+        return *link;
+    }
+
+    std::vector<Link> buckets_;
+    std::size_t mask_;
+    std::uint64_t seed_;  // addresses come from the wire, so their senders must not know which collide
+};
+
+/// Endpoints or groups, owned by the control thread and read by workers.
 template <class T>
 class DestinationTable {
 public:
-    DestinationTable(std::size_t capacity, Collector& collector) : map_(capacity, &collector), collector_(collector) {}
+    DestinationTable(std::size_t expected, Collector& collector) : map_(expected), collector_(collector) {}
     DestinationTable(const DestinationTable&) = delete;
     DestinationTable& operator=(const DestinationTable&) = delete;
-    ~DestinationTable() {
-        for (void* value : map_.values()) {
-            delete static_cast<T*>(value);
-        }
-    }
+    ~DestinationTable() { map_.for_each(std::default_delete<T>{}); }
 
-    const T* find(const Destination& key) const { return static_cast<const T*>(map_.find(key)); }
-    void find_all(std::span<const Destination> keys, const T** values) const {
-        map_.find_all(keys, reinterpret_cast<void**>(const_cast<T**>(values)));
-    }
+    const T* find(const Destination& key) const { return map_.find(key); }
 
-    /// False if the table is full.
-    bool publish(const Destination& key, std::unique_ptr<T> value) {
-        const T* const replaced = find(key);
-        if (!map_.set(key, value.get())) {
-            return false;
-        }
-        std::ignore = value.release();
-        retire(replaced);
-        return true;
+    void publish(const Destination& key, std::unique_ptr<T> value) {
+        value->key = key;
+        retire(map_.insert(*value.release()));
     }
-
-    void withdraw(const Destination& key) {
-        const T* const value = find(key);
-        map_.erase(key);
-        retire(value);
-    }
+    void withdraw(const Destination& key) { retire(map_.erase(key)); }
 
     /// Whether a worker has sent to it since this was last asked.
     bool take_use(const Destination& key) const {
@@ -77,13 +109,13 @@ public:
     }
 
 private:
-    void retire(const T* value) {
+    void retire(T* value) {
         if (value != nullptr) {
-            collector_.retire(as_garbage(std::unique_ptr<const T>{value}));
+            collector_.retire(as_garbage(std::unique_ptr<T>{value}));
         }
     }
 
-    DestinationMap map_;
+    DestinationMap<T> map_;
     Collector& collector_;
 };
 

@@ -62,12 +62,6 @@ void Reclaimer::collect() {
     }
 }
 
-void Reclaimer::clear() {
-    batches_.clear();
-    open_.clear();
-    actions_.clear();
-}
-
 void Reclaimer::seal() {
     if (open_.empty() && actions_.empty()) {
         return;

@@ -47,8 +47,7 @@ public:
     void then(std::function<void()> action) { actions_.push_back(std::move(action)); }
 
     void collect();
-    /// Destroys everything at once. The readers must have stopped.
-    void clear();
+
     bool is_empty() const { return open_.empty() && batches_.empty() && actions_.empty(); }
 
 private:

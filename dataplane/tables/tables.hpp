@@ -18,30 +18,24 @@ struct InterfaceState {
 };
 
 /// A multicast group that we may send to. Each endpoint gets a copy.
-struct Group {
+struct Group : MapEntry {
     std::vector<std::unique_ptr<Endpoint>> endpoints;
     UseMark use;
 };
 
 class Tables {
 public:
-    static constexpr std::size_t group_capacity = 32768;
-
-    /// Withdrawn entries keep their places for a grace period, hence the margin.
-    static std::size_t endpoint_capacity(std::size_t neighbors) { return neighbors + 8192; }
+    static constexpr std::size_t expected_groups = 8192;
 
     Tables(std::size_t workers, std::size_t vrf_count, std::size_t interface_count, std::size_t neighbors)
         : reclaimer(workers),
-          endpoints(endpoint_capacity(neighbors), reclaimer),
-          groups(group_capacity, reclaimer),
+          endpoints(neighbors, reclaimer),
+          groups(expected_groups, reclaimer),
           interfaces_(interface_count) {
         while (vrfs.size() < vrf_count) {
             vrfs.emplace_back(reclaimer);
         }
     }
-    Tables(const Tables&) = delete;
-    Tables& operator=(const Tables&) = delete;
-    ~Tables() { reclaimer.clear(); }
 
     /// An interface is published before any port names it.
     const InterfaceState& interface(InterfaceId id) const { return *interfaces_[static_cast<std::size_t>(id)].get(); }

@@ -15,7 +15,7 @@ constexpr Duration longest_hold = 10s;
 
 }  // namespace
 
-HoldQueue::HoldQueue(Worker& worker) : worker_(worker), slot_of_(limits::held_destinations, nullptr) {
+HoldQueue::HoldQueue(Worker& worker) : worker_(worker), slot_of_(limits::held_destinations) {
     for (Node& node : nodes_) {
         node.next = std::exchange(free_nodes_, &node);
     }
@@ -26,7 +26,7 @@ void HoldQueue::drain(Slot& slot, Sink sink) {
     if (slot.size == 0) {
         return;
     }
-    slot_of_.erase(slot.destination);
+    slot_of_.erase(slot.key);
     packet_count_.store(packet_count() - std::exchange(slot.size, 0), std::memory_order_relaxed);
     for (Node* node = std::exchange(slot.first, nullptr); node != nullptr;) {
         sink(node->packet);
@@ -37,7 +37,7 @@ void HoldQueue::drain(Slot& slot, Sink sink) {
 }
 
 void HoldQueue::hold(const Destination& destination, const Packet& packet) {
-    auto* const known = static_cast<Slot*>(slot_of_.find(destination));
+    Slot* const known = slot_of_.find(destination);
     Slot& slot = known != nullptr ? *known : open(destination);
     if (slot.size == limits::held_per_destination) {
         worker_.drop(packet.mbuf, Drop::hold_queue_full);
@@ -54,7 +54,7 @@ void HoldQueue::hold(const Destination& destination, const Packet& packet) {
 }
 
 void HoldQueue::settle(const Destination& destination) {
-    auto* const slot = static_cast<Slot*>(slot_of_.find(destination));
+    Slot* const slot = slot_of_.find(destination);
     if (slot == nullptr) {
         return;
     }
@@ -74,7 +74,7 @@ void HoldQueue::tick() {
     const std::uint64_t patience = worker_.cycles_in(longest_hold);
     for (Slot& slot : slots_) {
         if (slot.size != 0 && now - slot.since > patience) {
-            settle(Destination{slot.destination});
+            settle(slot.key);
         } else if (slot.size != 0 && now >= slot.ask_at) {
             ask(slot);
         }
@@ -85,8 +85,9 @@ HoldQueue::Slot& HoldQueue::open(const Destination& destination) {
     Slot& slot = slots_[next_slot_];
     next_slot_ = (next_slot_ + 1) % slots_.size();
     discard(slot, Drop::hold_queue_full);
-    slot = {.destination = destination, .since = worker_.now()};
-    slot_of_.set(destination, &slot);
+    slot.key = destination;
+    slot.since = slot.ask_at = worker_.now();
+    slot_of_.insert(slot);
     ask(slot);
     return slot;
 }
@@ -101,7 +102,7 @@ void HoldQueue::evict_oldest_but(const Slot& spared) {
 }
 
 void HoldQueue::ask(Slot& slot) {
-    if (const auto refusal = worker_.tell_control(EventClass::miss, event::Miss{slot.destination}); !refusal) {
+    if (const auto refusal = worker_.tell_control(EventClass::miss, event::Miss{slot.key}); !refusal) {
         slot.ask_at = worker_.now() + worker_.cycles_in(ask_interval);
     }
 }

@@ -37,8 +37,7 @@ private:
         Packet packet;
         Node* next = nullptr;
     };
-    struct Slot {
-        Destination destination;
+    struct Slot : MapEntry {
         Node* first = nullptr;
         Node* last = nullptr;
         unsigned size = 0;
@@ -54,7 +53,7 @@ private:
     void drain(Slot& slot, Sink sink);
 
     Worker& worker_;
-    DestinationMap slot_of_;
+    DestinationMap<Slot> slot_of_;
     std::array<Slot, limits::held_destinations> slots_;  // used in turn, so the next is the oldest
     std::size_t next_slot_ = 0;
     std::array<Node, limits::held_packets> nodes_;

@@ -2,6 +2,7 @@
 // allocates from the heap, logs or makes a system call of its own.
 #pragma once
 
+#include "dataplane/burst.hpp"
 #include "dataplane/dpdk/mbuf.hpp"
 #include "dataplane/tables/tables.hpp"
 #include "dataplane/worker/counters.hpp"

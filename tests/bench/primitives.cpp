@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <iostream>
 #include <random>
 
