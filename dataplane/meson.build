@@ -33,5 +33,6 @@ dataplane = declare_dependency(
       'worker/hold_queue.cpp',
       'worker/worker.cpp',
     ),
+    cpp_args: '-fno-tree-vectorize',  # it packs header fields into vectors only to take them apart again
     dependencies: dataplane_dependencies),
   dependencies: dataplane_dependencies)

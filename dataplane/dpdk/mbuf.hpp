@@ -18,7 +18,11 @@ using OwnedMbuf = std::unique_ptr<rte_mbuf, FreeMbuf>;
 
 template <class T = std::uint8_t>
 T* data_of(const rte_mbuf* mbuf) {
-    return rte_pktmbuf_mtod(mbuf, T*);
+    T* const data = rte_pktmbuf_mtod(mbuf, T*);
+    if (data == nullptr) {
+        __builtin_unreachable();  // spares every header_at() a test
+    }
+    return data;
 }
 
 /// The first segment, where all headers are.

@@ -13,7 +13,8 @@ namespace {
 struct EthernetEndpoint final : Endpoint {
     using Endpoint::Endpoint;
 
-    EthernetAddressing addressing;
+    std::uint8_t header_size = 0;
+    std::array<std::uint8_t, largest_ethernet_header - sizeof(Be16)> up_to_type{};  // aligned to the end
 };
 
 /// An underlay may have several MACs in one VLAN, and each hears its multicast.
@@ -60,15 +61,15 @@ void EthernetPort::input(Worker& worker, std::span<rte_mbuf*> frames) const {
             worker.drop(mbuf, Drop::frame_truncated);
             continue;
         }
-        pull(mbuf, frame->header_size);
-        const std::span candidates = bindings.in(frame->vlan);
-        const auto match = std::ranges::find(candidates, frame->header->destination, &Binding::mac);
+        pull(mbuf, frame.header_size);
+        const std::span candidates = bindings.in(frame.vlan);
+        const auto match = std::ranges::find(candidates, frame.header->destination, &Binding::mac);
         if (match != candidates.end()) [[likely]] {
-            packets.emplace(mbuf, GidIndex{}, match->interface, frame->type);
+            packets.emplace(mbuf, GidIndex{}, match->interface, frame.type);
         } else if (candidates.empty()) {
             worker.drop(mbuf, Drop::unknown_vlan);
-        } else if (frame->header->destination.is_multicast()) {
-            input_multicast(worker, {.mbuf = mbuf, .type = frame->type}, candidates);
+        } else if (frame.header->destination.is_multicast()) {
+            input_multicast(worker, {.mbuf = mbuf, .type = frame.type}, candidates);
         } else {
             worker.drop(mbuf, Drop::foreign_mac);
         }
@@ -79,13 +80,17 @@ void EthernetPort::input(Worker& worker, std::span<rte_mbuf*> frames) const {
 void EthernetPort::send(Worker& worker, std::span<Outbound> packets) {
     Burst<rte_mbuf*> frames;
     for (Outbound& packet : packets) {
-        const EthernetAddressing& addressing = static_cast<const EthernetEndpoint*>(packet.endpoint)->addressing;
+        const auto& endpoint = static_cast<const EthernetEndpoint&>(*packet.endpoint);
         if (!reserve_headroom(packet.mbuf, largest_ethernet_header, worker.spare())) [[unlikely]] {
             worker.drop(packet.mbuf, Drop::no_buffer);
             continue;
         }
-        addressing.write(push(packet.mbuf, addressing.header_size()), packet.type);
-        frames.push(packet.mbuf);
+        rte_mbuf* const mbuf = packet.mbuf;
+        std::uint8_t* const payload = data_of(mbuf);
+        push(mbuf, endpoint.header_size);
+        store(payload - largest_ethernet_header, endpoint.up_to_type);
+        store(payload - sizeof(Be16), to_wire(packet.type));
+        frames.push(mbuf);
     }
     queues_->transmit(worker, frames);
 }
@@ -107,7 +112,11 @@ void EthernetPort::bind(const Binding& binding) {
 
 std::unique_ptr<Endpoint> EthernetPort::make_endpoint(const Binding& from, const MacAddress& to, std::uint16_t mtu) {
     auto endpoint = std::make_unique<EthernetEndpoint>(*this, from.interface, mtu);
-    endpoint->addressing = {.destination = to, .source = from.mac, .vlan = from.vlan};
+    const EthernetAddressing addressing{.destination = to, .source = from.mac, .vlan = from.vlan};
+    std::array<std::uint8_t, largest_ethernet_header> header{};
+    endpoint->header_size = addressing.header_size();
+    addressing.write(header.end() - endpoint->header_size, {});
+    std::copy_n(header.begin(), endpoint->up_to_type.size(), endpoint->up_to_type.begin());
     return endpoint;
 }
 

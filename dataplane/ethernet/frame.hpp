@@ -6,13 +6,13 @@
 namespace isthmus {
 
 /// Some devices take the VLAN tag out although they were not asked to.
-inline std::optional<EthernetFrame> parse_frame(const rte_mbuf* mbuf) {
+inline EthernetFrame parse_frame(const rte_mbuf* mbuf) {
     auto frame = parse_ethernet(head_of(mbuf));
     if ((mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0 && frame) [[unlikely]] {
-        if (frame->header_size != sizeof(EthernetHeader)) {
-            frame->type = EtherType::vlan;  // it had two
+        if (frame.header_size != sizeof(EthernetHeader)) {
+            frame.type = EtherType::vlan;  // it had two
         }
-        frame->vlan = VlanTag{.control = mbuf->vlan_tci}.id();
+        frame.vlan = VlanTag{.control = mbuf->vlan_tci}.id();
     }
     return frame;
 }

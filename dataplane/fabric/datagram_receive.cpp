@@ -13,6 +13,9 @@ constexpr std::size_t immediate_size = 4;
 struct Datagram {
     Bth bth;
     Deth deth;
+
+    /// The BTH's fields that decide where it goes: all up to the QPN, but for the pad count and the congestion bits.
+    std::uint64_t addressing() const { return load<std::uint64_t>(&bth) & network_order(0xff0f'ffff'00ff'ffffUL); }
 };
 
 /// The checks and the delivery of one burst.
@@ -21,8 +24,30 @@ public:
     Intake(Worker& worker, const TransportState& state, LinkLayer link_layer, Burst<Completion>& completions)
         : worker_(worker), state_(state), link_layer_(link_layer), completions_(completions) {}
 
+    /// Takes a packet that is addressed just like the one before, as most are, and so needs no lookups.
+    bool take_like_last(const Arrival& arrival) {
+        rte_mbuf* const mbuf = arrival.mbuf;
+        const auto* datagram = header_at<Datagram>(head_of(mbuf), arrival.bth_offset);
+        if (last_.receiver == nullptr || datagram == nullptr || datagram->addressing() != last_.addressing ||
+            datagram->deth.queue_key != last_.queue_key || arrival.destination != last_.gid->entry.key) [[unlikely]] {
+            return false;
+        }
+        const std::size_t headers = arrival.bth_offset + sizeof(Datagram);
+        const std::size_t payload_size = mbuf->pkt_len - headers - datagram->bth.pad_count() - icrc_size;  // may wrap
+        if (payload_size > last_.receiver->mtu || !last_.gid->entry.reaches(arrival.source) || completions_.full())
+            [[unlikely]] {
+            return false;
+        }
+        pull(mbuf, headers);
+        truncate(mbuf, payload_size);
+        completions_.emplace(mbuf, last_.receiver->context, last_.gid->index, datagram->deth.source(), arrival.type,
+                             false);
+        return true;
+    }
+
     /// Returns why the packet goes nowhere.
-    std::optional<Drop> take(const Arrival& arrival) {
+    [[gnu::noinline]] std::optional<Drop> take(const Arrival& arrival, bool icrc_is_good) {
+        icrc_is_good_ = icrc_is_good;
         if (arrival.destination.gid.is_multicast()) [[unlikely]] {
             return take_multicast(arrival);
         }
@@ -48,10 +73,20 @@ public:
         if (qpn == general_services_qpn && !is_carried(arrival.mbuf)) [[unlikely]] {
             return Drop::management_unsupported;
         }
+        if (qpn != general_services_qpn && datagram->bth.opcode == Opcode::ud_send_only) {
+            last_ = {gid, receiver, datagram->addressing(), datagram->deth.queue_key};
+        }
         return complete(arrival.mbuf, arrival, *datagram, *receiver, gid->index, false);
     }
 
 private:
+    struct Precedent {
+        const GidTable::Row* gid = nullptr;
+        const Receiver* receiver = nullptr;
+        std::uint64_t addressing = 0;
+        Be32 queue_key;
+    };
+
     /// A packet for several queue pairs: the last that takes it gets the original, and the others clones.
     struct Copies {
         const Arrival& arrival;
@@ -62,13 +97,13 @@ private:
     };
 
     /// Checks what concerns the packet alone, and leaves only its payload in the mbuf.
-    static std::optional<Drop> unwrap(const Arrival& arrival, const Datagram*& datagram) {
+    std::optional<Drop> unwrap(const Arrival& arrival, const Datagram*& datagram) const {
         rte_mbuf* const mbuf = arrival.mbuf;
         const auto* bth = header_at<Bth>(head_of(mbuf), arrival.bth_offset);
         if (bth == nullptr || mbuf->pkt_len < arrival.bth_offset + sizeof(Bth) + icrc_size) [[unlikely]] {
             return Drop::roce_truncated;
         }
-        if (!sum_packet(arrival.type, mbuf, 0).verifies()) [[unlikely]] {
+        if (!icrc_is_good_) [[unlikely]] {
             return Drop::bad_icrc;
         }
         if (bth->version() != 0) [[unlikely]] {
@@ -207,14 +242,25 @@ private:
     const TransportState& state_;
     LinkLayer link_layer_;
     Burst<Completion>& completions_;
+    Precedent last_;
+    bool icrc_is_good_ = false;  // of the packet in take()
 };
 
 }  // namespace
 
 void SoftTransport::receive(Worker& worker, std::span<const Arrival> arrivals, Burst<Completion>& completions) const {
-    Intake intake{worker, *state_.get(), link_layer(), completions};
+    BurstIcrcs icrcs;
     for (const Arrival& arrival : arrivals) {
-        if (const auto fault = intake.take(arrival)) [[unlikely]] {
+        icrcs.add(arrival.type, arrival.mbuf, 0);
+    }
+    icrcs.sum();
+    Intake intake{worker, *state_.get(), link_layer(), completions};
+    for (std::size_t i = 0; const Arrival& arrival : arrivals) {
+        const bool icrc_is_good = icrcs.of(i++, arrival.mbuf).verifies();
+        if (icrc_is_good && intake.take_like_last(arrival)) [[likely]] {
+            continue;
+        }
+        if (const auto fault = intake.take(arrival, icrc_is_good)) {
             worker.drop(arrival.mbuf, *fault);
         }
     }

@@ -4,21 +4,13 @@
 #include "dataplane/worker/worker.hpp"
 
 namespace isthmus {
-namespace {
-
-/// A frame that lacks only its ICRC. The place for that is kept, and not counted in the mbuf yet.
-struct Unsealed {
-    rte_mbuf* mbuf;
-    rte_mbuf* last;
-    const DatagramTemplate* headers;
-};
-
-}  // namespace
 
 void SoftTransport::post_send(Worker& worker, std::span<SendRequest> requests) {
     const GidTable& entries = gids();
     Psn psn = sequences_[worker.index()].next;
-    Burst<Unsealed> unsealed;
+    Burst<rte_mbuf*> frames;
+    Burst<rte_mbuf*> last_segments;
+    BurstIcrcs icrcs;
     for (SendRequest& request : requests) {
         const auto& handle = static_cast<const SoftAddressHandle&>(*request.handle);
         if (entries.find(handle.entry) == nullptr) [[unlikely]] {
@@ -34,19 +26,20 @@ void SoftTransport::post_send(Worker& worker, std::span<SendRequest> requests) {
             worker.drop(request.mbuf, Drop::no_buffer);
             continue;
         }
-        store(put(request.mbuf, last, pad), std::uint32_t{0});
-        handle.headers.write(data_of(request.mbuf), size, request.flow, std::exchange(psn, psn.next()));
-        push(request.mbuf, handle.headers.size());
-        unsealed.emplace(request.mbuf, last, &handle.headers);
+        rte_mbuf* const mbuf = request.mbuf;
+        store(put(mbuf, last, pad), std::uint32_t{0});
+        handle.headers.write(data_of(mbuf), size, request.flow, std::exchange(psn, psn.next()));
+        push(mbuf, handle.headers.size());
+        icrcs.add(handle.headers.network_type(), mbuf, handle.headers.link_header_size());
+        frames.push(mbuf);
+        last_segments.push(last);
     }
     sequences_[worker.index()].next = psn;
 
-    // A second pass, because the CRC's wide loads would stall on the narrow stores just made.
-    Burst<rte_mbuf*> frames;
-    for (const auto& [mbuf, last, headers] : unsealed) {
-        const Icrc icrc = sum_packet(headers->network_type(), mbuf, headers->link_header_size());
-        store(put(mbuf, last, icrc_size), icrc.trailer());
-        frames.push(mbuf);
+    icrcs.sum();
+    for (std::size_t i = 0; i < frames.size(); ++i) {
+        const Icrc icrc = icrcs.of(i, frames[i]);
+        store(put(frames[i], last_segments[i], icrc_size), icrc.trailer());
     }
     transmit(worker, frames);
 }

@@ -2,18 +2,35 @@
 
 #include <isthmus/icrc.hpp>
 
+#include "dataplane/burst.hpp"
 #include "dataplane/dpdk/mbuf.hpp"
+#include "lib/ib/icrc_job.hpp"
 
 namespace isthmus {
 
-/// Sums a packet, chained or not, from `offset` to its end.
-inline Icrc sum_packet(NetworkType network, const rte_mbuf* mbuf, std::size_t offset) {
-    Icrc icrc{network, head_of(mbuf).subspan(offset)};
-    for (std::size_t left = mbuf->nb_segs - 1; left != 0; --left) {
-        mbuf = mbuf->next;
-        icrc.add(head_of(mbuf));
+/// The ICRCs of a burst of packets, chained or not. Summed together, one's multiplications overlap the next one's.
+class BurstIcrcs {
+public:
+    /// The sum runs from `offset` to the packet's end.
+    void add(NetworkType network, const rte_mbuf* mbuf, std::size_t offset) {
+        prepare_icrc(jobs_.add(), network, head_of(mbuf).subspan(offset));
     }
-    return icrc;
-}
+    void sum() { crc32(jobs_); }
+
+    Icrc of(std::size_t index, const rte_mbuf* mbuf) {
+        const Icrc head{jobs_[index].state};
+        return mbuf->nb_segs == 1 ? head : with_later_segments(head, mbuf);
+    }
+
+private:
+    [[gnu::noinline]] static Icrc with_later_segments(Icrc icrc, const rte_mbuf* mbuf) {
+        while ((mbuf = mbuf->next) != nullptr) {
+            icrc.add(head_of(mbuf));
+        }
+        return icrc;
+    }
+
+    Burst<CrcJob> jobs_;
+};
 
 }  // namespace isthmus

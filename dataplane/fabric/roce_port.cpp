@@ -20,14 +20,14 @@ void RocePort::poll(Worker& worker, Burst<Completion>& completions) {
     Burst<rte_mbuf*> others;
     for (rte_mbuf* mbuf : frames) {
         const auto frame = parse_frame(mbuf);
-        if (!frame || !is_roce(frame->type, head_of(mbuf).subspan(frame->header_size))) [[unlikely]] {
+        if (!frame || !is_roce(frame.type, head_of(mbuf).subspan(frame.header_size))) [[unlikely]] {
             others.push(mbuf);
             continue;
         }
-        pull(mbuf, frame->header_size);
+        pull(mbuf, frame.header_size);
         Arrival& arrival = arrivals.add();
         arrival.mbuf = mbuf;
-        const auto fault = read_network_header(*frame, head_of(mbuf), arrival);
+        const auto fault = read_network_header(frame, head_of(mbuf), arrival);
         if (fault || arrival.packet_size > mbuf->pkt_len) [[unlikely]] {
             arrivals.pop();
             worker.drop(mbuf, fault.value_or(Drop::roce_truncated));

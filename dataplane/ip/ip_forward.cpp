@@ -76,7 +76,7 @@ void ip_forward(Worker& worker, std::span<Packet> packets) {
         Destination& neighbor = neighbors.add();
         if (packet.type == EtherType::ipv4 ? forward<Ipv4Header>(worker, packet, neighbor)
                                            : forward<Ipv6Header>(worker, packet, neighbor)) [[likely]] {
-            packets[neighbors.size() - 1] = packet;
+            keep(packets, neighbors.size() - 1, packet);
         } else {
             neighbors.pop();
         }

@@ -72,7 +72,7 @@ void ip_input(Worker& worker, std::span<Packet> packets) {
     for (Packet& packet : packets) {
         worker.traffic(packet.interface).received.add(1, packet.mbuf->pkt_len);
         if (admit(worker, packet)) [[likely]] {
-            packets[kept++] = packet;
+            keep(packets, kept++, packet);
         }
     }
     ip_forward(worker, packets.first(kept));

@@ -6,6 +6,13 @@
 
 namespace isthmus {
 
+/// Closes the gap that dropped packets have left in a burst, if there is one.
+inline void keep(std::span<Packet> packets, std::size_t place, const Packet& packet) {
+    if (&packets[place] != &packet) [[unlikely]] {
+        packets[place] = packet;
+    }
+}
+
 /// Checks headers, and takes out ARP and what is for the link alone.
 void ip_input(Worker& worker, std::span<Packet> packets);
 

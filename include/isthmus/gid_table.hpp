@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include <isthmus/types.hpp>
+#include <isthmus/wire.hpp>
 
 namespace isthmus {
 
@@ -27,7 +27,9 @@ struct GidKey {
     RoceVersion version = RoceVersion::v2;
 
     NetworkType network_type() const;
-    bool operator==(const GidKey&) const = default;
+    bool operator==(const GidKey& other) const {
+        return std::memcmp(this, &other, sizeof gid + sizeof mac + sizeof vlan + sizeof version) == 0;  // no padding
+    }
 };
 
 struct GidEntry {
@@ -38,9 +40,19 @@ struct GidEntry {
     /// The link-local entry that every port has, by modified EUI-64.
     static GidEntry link_local(MacAddress mac, RoceVersion version = RoceVersion::v1);
 
-    bool is_on_link(const Gid& remote) const;
+    bool is_on_link(const Gid& remote) const { return is_of_family(remote) && is_near(remote); }
     /// Whether a unicast packet sent through this entry can get to `remote`.
-    bool reaches(const Gid& remote) const;
+    bool reaches(const Gid& remote) const { return is_of_family(remote) && (gateway || is_near(remote)); }
+
+private:
+    bool is_of_family(const Gid& remote) const { return remote.is_ipv4() == key.gid.is_ipv4() && remote.is_unicast(); }
+    bool is_near(const Gid& remote) const {
+        const auto ours = std::bit_cast<std::array<Be64, 2>>(key.gid);
+        const auto theirs = std::bit_cast<std::array<Be64, 2>>(remote);
+        const int shared_bits = ours[0] == theirs[0] ? 64 + std::countl_zero(ours[1].value() ^ theirs[1].value())
+                                                     : std::countl_zero(ours[0].value() ^ theirs[0].value());
+        return shared_bits >= prefix_length || remote.is_link_local();
+    }
 };
 
 enum class GidError : std::uint8_t { duplicate, table_full, not_unicast, bad_vlan, v1_gateway, gateway_off_link };

@@ -11,6 +11,8 @@ public:
     /// `head` starts at the LRH (InfiniBand), the GRH (RoCEv1) or the IP header (RoCEv2), and holds every header
     /// through the BTH. The fields that may change in flight are left out of the sum.
     Icrc(NetworkType type, Bytes head);
+    /// Carries on from the bare CRC-32 register.
+    explicit Icrc(std::uint32_t state) : state_(state) {}
 
     void add(Bytes more);
 

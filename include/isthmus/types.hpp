@@ -66,6 +66,14 @@ struct Gid {
     }
     bool is_ipv4() const { return std::memcmp(bytes.data(), "\0\0\0\0\0\0\0\0\0\0\xff\xff", 12) == 0; }
     bool is_multicast() const { return bytes[0] == 0xff || (is_ipv4() && bytes[12] >> 4 == 0xe); }
+    bool is_unicast() const {
+        if (!is_ipv4()) {
+            return bytes[0] != 0xff && *this != Gid{};
+        }
+        std::uint32_t ipv4 = 0;
+        std::memcpy(&ipv4, &bytes[12], sizeof ipv4);
+        return ipv4 != 0 && ipv4 != 0xffffffff && bytes[12] >> 4 != 0xe;
+    }
     bool is_link_local() const { return bytes[0] == 0xfe && (bytes[1] & 0xc0) == 0x80; }
 
     bool operator==(const Gid& other) const { return std::memcmp(bytes.data(), other.bytes.data(), 16) == 0; }

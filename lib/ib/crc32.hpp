@@ -12,10 +12,16 @@ namespace isthmus {
 using CrcMask = std::array<std::uint8_t, 64>;
 inline constexpr CrcMask no_mask{};
 
+struct CrcJob {
+    const std::uint8_t* data = nullptr;
+    const CrcMask* mask = nullptr;
+    std::uint32_t size = 0;
+    std::uint32_t state = 0;  // before the data, and when the job is done, after it
+};
+
 struct CrcKernel {
     std::string_view name;
-    /// `data` is at least as long as the mask.
-    std::uint32_t (*sum)(std::uint32_t state, Bytes data, const CrcMask& mask);
+    void (*sum)(std::span<CrcJob> jobs);
 };
 
 /// Those that this CPU can run, the fastest first. The last is portable.
@@ -23,6 +29,10 @@ std::vector<CrcKernel> crc_kernels();
 /// Ours, by carry-less multiplication. They apply the mask in registers, which no library does.
 std::vector<CrcKernel> folding_kernels();
 
+/// ISA-L's, which also takes the jobs that are too short to fold.
+void sum_with_isal(std::span<CrcJob> jobs);
+
+void crc32(std::span<CrcJob> jobs);
 std::uint32_t crc32(std::uint32_t state, Bytes data, const CrcMask& mask = no_mask);
 
 }  // namespace isthmus

@@ -83,7 +83,7 @@ constexpr auto shifts = [] {
     return _mm_extract_epi32(sum ^ _mm_clmulepi64_si128(quotient, barrett, 0x00), 1);
 }
 
-[[NARROW]] std::uint32_t sum_narrow(std::uint32_t state, Bytes data, const CrcMask& mask) {
+[[NARROW]] inline std::uint32_t fold_narrow(std::uint32_t state, Bytes data, const CrcMask& mask) {
     const std::uint8_t* next = data.data();
     const std::uint8_t* const end = next + data.size();
     __m128i lanes[4];  // NOLINT(modernize-avoid-c-arrays): a template would lose the vector's alignment
@@ -102,7 +102,7 @@ constexpr auto shifts = [] {
 }
 
 /// The same, with two lanes in each register.
-[[WIDE]] std::uint32_t sum_wide(std::uint32_t state, Bytes data, const CrcMask& mask) {
+[[WIDE]] inline std::uint32_t fold_wide(std::uint32_t state, Bytes data, const CrcMask& mask) {
     constexpr std::size_t pair_size = 2 * lane_size;
     const std::uint8_t* next = data.data();
     const std::uint8_t* const end = next + data.size();
@@ -119,6 +119,25 @@ constexpr auto shifts = [] {
     }
     return finish(fold(_mm256_castsi256_si128(pair), distance<lane_size>()) ^ _mm256_extracti128_si256(pair, 1), next,
                   end);
+}
+
+template <auto fold_message>
+void sum_each(std::span<CrcJob> jobs) {
+    for (CrcJob& job : jobs) {
+        if (job.size >= step_size) [[likely]] {
+            job.state = fold_message(job.state, {job.data, job.size}, *job.mask);
+        } else {
+            sum_with_isal({&job, 1});
+        }
+    }
+}
+
+[[NARROW, gnu::flatten]] void sum_narrow(std::span<CrcJob> jobs) {
+    sum_each<fold_narrow>(jobs);
+}
+
+[[WIDE, gnu::flatten]] void sum_wide(std::span<CrcJob> jobs) {
+    sum_each<fold_wide>(jobs);
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ DatagramTemplate DatagramTemplate::for_roce(const GidKey& source, const AddressV
                             .protocol = IpProtocol::udp,
                             .source = IpAddress::from_gid(source.gid).ipv4(),
                             .destination = IpAddress::from_gid(to.gid).ipv4()};
-        result.ipv4_sum_.add(bytes_of(ip));
+        result.ipv4_checksum_ = sum_of(ip).field();
         result.prepend(bytes_of(ip));
     } else {
         const bool v1 = source.version == RoceVersion::v1;

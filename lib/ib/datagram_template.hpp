@@ -29,7 +29,7 @@ public:
     std::size_t link_header_size() const { return link_size_; }
 
     /// Writes the headers so that they end at `payload`. `flow` spreads flows over the underlay's paths.
-    void write(std::uint8_t* payload, std::size_t payload_size, std::uint32_t flow, Psn psn) const {
+    void write(std::uint8_t* __restrict payload, std::size_t payload_size, std::uint32_t flow, Psn psn) const {
         // A copy of fixed size is a few vector moves, and most templates fit the shorter one.
         constexpr std::size_t short_copy = 64;
         std::memcpy(payload - short_copy, bytes_.end() - short_copy, short_copy);
@@ -53,7 +53,7 @@ public:
             auto& ip = *reinterpret_cast<Ipv4Header*>(network);
             const Be16 total_length{static_cast<std::uint16_t>(length + sizeof ip)};
             ip.total_length = total_length;
-            ip.checksum = Checksum{ipv4_sum_}.add(total_length).field();
+            ip.checksum = with_word(ipv4_checksum_, total_length);
         } else {
             reinterpret_cast<Grh*>(network)->payload_length = length;
         }
@@ -65,7 +65,7 @@ private:
     void prepend(Bytes header);
 
     std::array<std::uint8_t, headroom> bytes_{};  // aligned to the end
-    Checksum ipv4_sum_;                           // of all but the length
+    Be16 ipv4_checksum_;                          // of all but the length
     NetworkType type_{};
     std::uint8_t size_ = 0;
     std::uint8_t link_size_ = 0;

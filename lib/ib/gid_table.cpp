@@ -2,21 +2,11 @@
 
 #include <isthmus/gid_table.hpp>
 
-#include "lib/base/bits.hpp"
-
 namespace isthmus {
 namespace {
 
-bool is_unicast(const Gid& gid) {
-    if (gid.is_ipv4()) {
-        const std::uint32_t address = load<Be32>(&gid.bytes[12]).value();
-        return address != 0 && address != 0xffffffff && address >> 28 != 0xe;
-    }
-    return !gid.is_multicast() && gid != Gid{};
-}
-
 std::optional<GidError> fault_in(const GidEntry& entry) {
-    if (!is_unicast(entry.key.gid) || entry.key.mac.is_multicast() || entry.prefix_length > 128) {
+    if (!entry.key.gid.is_unicast() || entry.key.mac.is_multicast() || entry.prefix_length > 128) {
         return GidError::not_unicast;
     }
     if (entry.key.vlan.value > 4094) {
@@ -45,18 +35,6 @@ GidEntry GidEntry::link_local(MacAddress mac, RoceVersion version) {
     const auto first = static_cast<std::uint8_t>(m[0] ^ 2);
     const Gid gid{{0xfe, 0x80, 0, 0, 0, 0, 0, 0, first, m[1], m[2], 0xff, 0xfe, m[3], m[4], m[5]}};
     return {.key = {.gid = gid, .mac = mac, .version = version}, .prefix_length = 64};
-}
-
-bool GidEntry::is_on_link(const Gid& remote) const {
-    if (remote.is_ipv4() != key.gid.is_ipv4() || !is_unicast(remote)) {
-        return false;
-    }
-    const Uint128 difference = to_number(remote.bytes) ^ to_number(key.gid.bytes);
-    return (difference & leading_ones<Uint128>(prefix_length)) == 0 || remote.is_link_local();
-}
-
-bool GidEntry::reaches(const Gid& remote) const {
-    return gateway ? remote.is_ipv4() == key.gid.is_ipv4() && is_unicast(remote) : is_on_link(remote);
 }
 
 std::string_view describe(GidError error) {

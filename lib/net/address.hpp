@@ -14,7 +14,8 @@ enum class Family : std::uint8_t { ipv4, ipv6 };
 
 /// The last eight bytes of ::ffff:a.b.c.d, as they stand in memory.
 inline std::uint64_t ipv4_gid_suffix(Be32 ipv4) {
-    return network_order(std::uint64_t{0xffff} << 32 | ipv4.value());
+    const std::uint64_t bytes = std::bit_cast<std::uint32_t>(ipv4);
+    return std::endian::native == std::endian::little ? bytes << 32 | 0xffff0000 : 0xffff'00000000 | bytes;
 }
 
 /// IPv4 is held as ::ffff:a.b.c.d, which is also its GID.

@@ -33,7 +33,7 @@ public:
     }
 
     /// Whether the data held its own, correct checksum.
-    bool verifies() const { return field() == Be16{}; }
+    bool verifies() const { return sum_ % 0xffff == 0 && sum_ != 0; }
 
 private:
     std::uint64_t sum_ = 0;
@@ -44,10 +44,17 @@ inline Checksum sum_of(const Ipv4Header& header) {
     const Bytes fixed = bytes_of(header);
     Checksum sum;
     sum.add(fixed);
-    if (header.header_size() > fixed.size()) [[unlikely]] {
+    if (header.version_and_length != Ipv4Header::without_options && header.header_size() > fixed.size()) [[unlikely]] {
         sum.add({fixed.data() + fixed.size(), header.header_size() - fixed.size()});
     }
     return sum;
+}
+
+/// The checksum field after `word` has taken the place of a zero (RFC 1624).
+inline Be16 with_word(Be16 field, Be16 word) {
+    const std::uint32_t sum =
+        static_cast<std::uint16_t>(~std::bit_cast<std::uint16_t>(field)) + std::bit_cast<std::uint16_t>(word);
+    return std::bit_cast<Be16>(static_cast<std::uint16_t>(~(sum + (sum >> 16))));
 }
 
 inline void set_checksum(Ipv4Header& header) {

@@ -1,8 +1,6 @@
 // Reading and writing the Ethernet header with its optional VLAN tag.
 #pragma once
 
-#include <optional>
-
 #include "lib/net/headers.hpp"
 
 namespace isthmus {
@@ -14,20 +12,22 @@ struct EthernetFrame {
     VlanId vlan;
     EtherType type{};
     std::uint8_t header_size = 0;
+
+    explicit operator bool() const { return header != nullptr; }
 };
 
-/// Nothing if the frame is too short. A second tag is left in place, and shows as the type.
-inline std::optional<EthernetFrame> parse_ethernet(Bytes frame) {
+/// Empty if the frame is too short. A second tag is left in place, and shows as the type.
+inline EthernetFrame parse_ethernet(Bytes frame) {
     const auto* header = header_at<EthernetHeader>(frame);
     if (header == nullptr) [[unlikely]] {
-        return std::nullopt;
+        return {};
     }
-    if (header->ether_type != to_wire(EtherType::vlan)) {
+    if (header->ether_type != to_wire(EtherType::vlan)) [[likely]] {
         return EthernetFrame{header, {}, EtherType{header->ether_type.value()}, sizeof *header};
     }
     const auto* tag = header_at<VlanTag>(frame, sizeof *header);
     if (tag == nullptr) [[unlikely]] {
-        return std::nullopt;
+        return {};
     }
     return EthernetFrame{header, tag->id(), EtherType{tag->ether_type.value()}, largest_ethernet_header};
 }

@@ -80,7 +80,9 @@ BENCHMARK(route_lookup<Lpm>)->Arg(100'000)->Iterations(20'000'000);
 void masked_crc(benchmark::State& state, const CrcKernel& kernel) {
     const std::vector<std::uint8_t> packet(state.range(0));
     while (state.KeepRunning()) {
-        benchmark::DoNotOptimize(kernel.sum(0, packet, no_mask));
+        CrcJob job{packet.data(), &no_mask, static_cast<std::uint32_t>(packet.size())};
+        kernel.sum({&job, 1});
+        benchmark::DoNotOptimize(job);
     }
 }
 

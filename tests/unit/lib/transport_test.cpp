@@ -41,8 +41,10 @@ TEST(Crc32, EveryKernelAgreesWithTheDefinitionAtEveryLength) {
         const std::uint32_t state = random();
         const std::uint32_t expected = crc_bit_by_bit(state, data, mask);
         ASSERT_EQ(crc32(state, data, mask), expected) << size;
-        for (const CrcKernel& kernel : size < mask.size() ? std::vector<CrcKernel>{} : crc_kernels()) {
-            ASSERT_EQ(kernel.sum(state, data, mask), expected) << kernel.name << ' ' << size;
+        for (const CrcKernel& kernel : crc_kernels()) {
+            CrcJob job{data.data(), &mask, static_cast<std::uint32_t>(size), state};
+            kernel.sum({&job, 1});
+            ASSERT_EQ(job.state, expected) << kernel.name << ' ' << size;
         }
     }
     EXPECT_EQ(crc_kernels().back().name, "isa-l");
@@ -63,7 +65,7 @@ RC_GTEST_PROP(DatagramTemplate, IsReadBackInEveryFraming, (const Buffer& payload
     const GidKey destination{gid(ipv4 ? "192.0.2.2" : "2001:db8::2"), mac(2), vlan, version};
     Buffer bytes = frame_for(source, {.gid = destination.gid, .mac = destination.mac}, payload);
 
-    const EthernetFrame frame = parse_ethernet(bytes).value();
+    const EthernetFrame frame = parse_ethernet(bytes);
     const Bytes packet = Bytes{bytes}.subspan(frame.header_size);
     NetworkHeader header;
     RC_ASSERT(is_roce(frame.type, packet));
@@ -85,7 +87,7 @@ RC_GTEST_PROP(DatagramTemplate, IsReadBackInEveryFraming, (const Buffer& payload
 TEST(RoceFraming, AnIpv6HeaderCannotNameAnIpv4Entry) {
     const Buffer bytes = frame_for({gid("2001:db8::1"), mac(1)}, {.gid = gid("192.0.2.2"), .mac = mac(2)}, {});
     NetworkHeader header;
-    EXPECT_EQ(read_network_header(*parse_ethernet(bytes), Bytes{bytes}.subspan(14), header), Drop::roce_malformed);
+    EXPECT_EQ(read_network_header(parse_ethernet(bytes), Bytes{bytes}.subspan(14), header), Drop::roce_malformed);
 }
 
 TEST(RoceFraming, OnlyAnEui64LinkLocalGidNamesAMac) {
