@@ -2,6 +2,7 @@
 
 #include "dataplane/dpdk/mbuf.hpp"
 #include "lib/base/overloaded.hpp"
+#include "lib/neighbor/discovery.hpp"
 
 namespace isthmus {
 namespace {
@@ -19,7 +20,7 @@ Dispatcher::Dispatcher(EventLoop& loop, Dataplane& dataplane, const Interfaces& 
       interfaces_(interfaces),
       neighbors_(neighbors),
       responder_(dataplane.channel(), neighbors),
-      host_(dataplane.channel(), interfaces, neighbors, responder_),
+      host_(dataplane.channel(), dataplane.tables(), interfaces, neighbors, responder_),
       reassembly_(dataplane.channel().drops()),
       timer_(loop, [this] { poll(); }),
       bell_(Trigger::when_readable(loop, dataplane.channel().bell().descriptor(), [this] {
@@ -61,16 +62,19 @@ bool Dispatcher::workers_were_busy() {
 }
 
 std::optional<Drop> Dispatcher::on_arrived(Packet packet) {
-    const bool is_arp = packet.type == EtherType::arp;
-    const OwnedMbuf mbuf{is_arp ? packet.mbuf : reassembly_.add(packet)};
+    const bool in_fragments = Reassembly::is_fragment(packet);
+    const OwnedMbuf mbuf{in_fragments ? reassembly_.add(packet) : packet.mbuf};
     if (!mbuf) {
         return std::nullopt;
     }
     const Buffer bytes = copy_from_mbuf(mbuf.get());
-    if (is_arp) {
+    if (packet.type == EtherType::arp) {
         return responder_.on_arp(ingress_of(packet), bytes);
     }
     const auto ip = parse_ip(bytes);
+    if (ip && in_fragments && is_discovery(*ip)) {
+        return Drop::nd_malformed;  // RFC 6980
+    }
     return ip ? host_.receive(ingress_of(packet), *ip) : Drop::ip_bad_header;
 }
 

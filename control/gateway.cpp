@@ -11,10 +11,15 @@ constexpr Duration port_poll_interval = std::chrono::milliseconds{100};
 
 Dataplane::Settings dataplane_settings(const config::Config& config) {
     const std::size_t underlays = Network::most_underlays(config);
+    unsigned in_send_queues = 0;
+    for (const config::Port& port : config.ports) {
+        in_send_queues += device_settings(config, port).buffers_in_queues();
+    }
     return {.workers = config.cpus.workers.size(),
             .vrfs = config.vrfs.size() + underlays,
             .interfaces = config.interfaces.size() + underlays,
             .neighbors = config.neighbor_cache.size,
+            .in_send_queues = in_send_queues,
             .may_sleep = config.idle == config::Idle::sleep};
 }
 

@@ -9,9 +9,11 @@
 namespace isthmus {
 namespace {
 
-Pool::Shape spare_shape(std::size_t workers) {
+Pool::Shape spare_shape(const Dataplane::Settings& settings) {
     // A queued frame may have a header, a clone and a trailer. The longest header is an IPv4 fragment's.
-    return {static_cast<unsigned>(4096 + workers * 3 * (limits::handover_frames + Pool::cached_per_thread)), 128};
+    return {static_cast<unsigned>(4096 + settings.in_send_queues +
+                                  settings.workers * 3 * (limits::handover_frames + Pool::cached_per_thread)),
+            128};
 }
 
 }  // namespace
@@ -19,13 +21,14 @@ Pool::Shape spare_shape(std::size_t workers) {
 std::size_t Dataplane::Settings::memory() const {
     constexpr std::size_t for_dpdk_itself = 32 << 20;
     constexpr std::size_t rings_per_worker = 1 << 20;
-    return for_dpdk_itself + workers * rings_per_worker + Channel::pool_shape.memory() + spare_shape(workers).memory();
+    return for_dpdk_itself + workers * rings_per_worker + Channel::pool_shape(in_send_queues).memory() +
+           spare_shape(*this).memory();
 }
 
 Dataplane::Dataplane(const Settings& settings)
     : tables_(settings.workers, settings.vrfs, settings.interfaces, settings.neighbors),
-      channel_(settings.workers, tables_.reclaimer),
-      spare_(spare_shape(settings.workers), SOCKET_ID_ANY) {
+      channel_(settings.workers, settings.in_send_queues, tables_.reclaimer),
+      spare_(spare_shape(settings), SOCKET_ID_ANY) {
     for (std::size_t index = 0; index < settings.workers; ++index) {
         workers_.push_back(std::make_unique<Worker>(Worker::Surroundings{.index = index,
                                                                          .tables = tables_,

@@ -13,6 +13,7 @@ public:
         std::size_t vrfs = 1;
         std::size_t interfaces = 0;
         std::size_t neighbors = 0;
+        unsigned in_send_queues = 0;  // buffers that the devices may keep
         bool may_sleep = true;
 
         /// What it takes of DPDK's heap, without the ports.

@@ -65,9 +65,9 @@ configure() {
     fi
 }
 
-# build FOLDER [MESON_OPTION...]: the lock makes scripts that run at once take turns.
+# build FOLDER TARGET [MESON_OPTION...]: the lock makes scripts that run at once take turns.
 build() {
     heading "Building in $1"
-    configure "$@"
-    run_as_group flock "$root/$1" meson compile -C "$root/$1"
+    configure "$1" "${@:3}"
+    run_as_group flock "$root/$1" ninja -C "$root/$1" "$2"
 }

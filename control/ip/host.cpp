@@ -93,19 +93,32 @@ void Host::reply(const Ingress& ingress, const IpAddress& to, Bytes packet) {
     }
 }
 
-// A neighbour is answered where it asked, even if another interface has the same subnet or another entry reaches it.
+/// The neighbour on this interface that a packet for `to` would go to, if it is known.
+std::optional<Station> Host::next_station(const Interface& interface, const IpAddress& to) const {
+    if (interface.is_on_link(to)) {
+        return neighbors_.find({interface.id, to});
+    }
+    const RouteTable& routes = tables_.vrfs[interface.vrf];
+    const NextHopGroup* const route = to.is_ipv4() ? routes.find(to.ipv4()) : routes.find(to);
+    for (const NextHop& hop : route != nullptr ? route->hops : std::vector<NextHop>{}) {
+        if (hop.interface == interface.id) {
+            return neighbors_.find({interface.id, hop.via.value_or(to)});
+        }
+    }
+    return std::nullopt;
+}
+
+// A request is answered where it came in, even if another interface has the same subnet or another entry leads back.
 void Host::send_back(const Ingress& ingress, const IpAddress& to, Bytes packet) {
     const Interface& interface = ingress.interface;
     const EtherType type = ether_type_of(to.family());
-    if (!interface.is_on_link(to)) {
-        channel_.route(interface.id, type, packet);
-        return;
-    }
-    const auto known = neighbors_.find({interface.id, to});
+    const auto known = next_station(interface, to);
     if (known && known->entry != ingress.entry && interface.link->reaches({known->address, ingress.entry})) {
         interface.link->send_to({known->address, ingress.entry}, type, packet);
-    } else {
+    } else if (interface.is_on_link(to)) {
         channel_.deliver(Destination::neighbor(interface.id, to), type, packet);
+    } else {
+        channel_.route(interface.id, type, packet);
     }
 }
 

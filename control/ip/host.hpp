@@ -8,8 +8,9 @@ namespace isthmus {
 
 class Host {
 public:
-    Host(Channel& channel, const Interfaces& interfaces, const Neighbors& neighbors, Responder& responder)
-        : channel_(channel), interfaces_(interfaces), neighbors_(neighbors), responder_(responder) {}
+    Host(Channel& channel, const Tables& tables, const Interfaces& interfaces, const Neighbors& neighbors,
+         Responder& responder)
+        : channel_(channel), tables_(tables), interfaces_(interfaces), neighbors_(neighbors), responder_(responder) {}
 
     /// Returns why the packet was of no use.
     std::optional<Drop> receive(const Ingress& ingress, const IpPacket& packet);
@@ -19,9 +20,11 @@ private:
     std::optional<Drop> on_echo_request(const Ingress& ingress, const IpPacket& request);
     void refuse(const Ingress& ingress, const IpPacket& packet);
     void reply(const Ingress& ingress, const IpAddress& to, Bytes packet);
+    std::optional<Station> next_station(const Interface& interface, const IpAddress& to) const;
     void send_back(const Ingress& ingress, const IpAddress& to, Bytes packet);
 
     Channel& channel_;
+    const Tables& tables_;
     const Interfaces& interfaces_;
     const Neighbors& neighbors_;
     Responder& responder_;

@@ -105,7 +105,11 @@ void list_gids(const Gateway& gateway, const RowSink& emit) {
         const OpenPort& open = gateway.ports()[port];
         for (std::size_t position = 0; position < open.gids.size(); ++position) {
             const config::GidEntry& configured = config.ports[port].gids[position];
-            const GidKey& key = open.roce->gids().find(open.gids[position])->key;
+            const GidEntry* const entry = open.roce->gids().find(open.gids[position]);
+            if (entry == nullptr) {
+                continue;
+            }
+            const GidKey& key = entry->key;
             Row users = Row::array();
             for (const config::Interface& interface : config.interfaces) {
                 if (interface.port == port && std::ranges::count(interface.ipoib->gids, position) != 0) {

@@ -40,14 +40,17 @@ std::optional<std::uint16_t> find_port(const std::string& device) {
 
 }  // namespace
 
+unsigned DeviceSettings::buffers_in_queues() const {
+    return Driver{device}.is_software() ? 0 : queues.value_or(workers.size()) * descriptors;
+}
+
 Pool::Shape DeviceSettings::pool_shape() const {
     const Driver driver{device};
     // Every place where packets wait is bounded, so the pool is made to fill them all at once and still receive.
     constexpr unsigned per_worker =
         limits::held_packets + limits::events_per_worker + limits::handover_frames + Pool::cached_per_thread;
     constexpr unsigned in_flight = 2 * descriptors;
-    const std::size_t in_own_queues = driver.is_software() ? 0 : queues.value_or(workers.size()) * descriptors;
-    const std::size_t count = in_own_queues + worker_count * (per_worker + descriptors) + in_flight;
+    const std::size_t count = buffers_in_queues() + worker_count * (per_worker + descriptors) + in_flight;
 
     constexpr unsigned around_payload = largest_ethernet_header + roce_overhead + RTE_ETHER_CRC_LEN;
     const unsigned size =

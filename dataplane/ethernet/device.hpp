@@ -17,6 +17,8 @@ struct DeviceSettings {
     std::size_t worker_count = 1;      // of the gateway
     std::optional<std::uint16_t> queues;
 
+    /// How many buffers its queues may keep, each way. A NIC frees a sent one only when it needs the descriptor.
+    unsigned buffers_in_queues() const;
     Pool::Shape pool_shape() const;
 };
 

@@ -34,20 +34,19 @@ public:
         }
         const std::size_t headers = arrival.bth_offset + sizeof(Datagram);
         const std::size_t payload_size = mbuf->pkt_len - headers - datagram->bth.pad_count() - icrc_size;  // may wrap
-        if (payload_size > last_.receiver->mtu || !last_.gid->entry.reaches(arrival.source) || completions_.full())
-            [[unlikely]] {
+        if (payload_size > last_.receiver->mtu || !last_.gid->entry.reaches(arrival.source)) [[unlikely]] {
             return false;
         }
         pull(mbuf, headers);
         truncate(mbuf, payload_size);
-        completions_.emplace(mbuf, last_.receiver->context, last_.gid->index, datagram->deth.source(), arrival.type,
-                             false);
+        complete(mbuf, arrival, *datagram, *last_.receiver, last_.gid->index, false);
         return true;
     }
 
     /// Returns why the packet goes nowhere.
-    [[gnu::noinline]] std::optional<Drop> take(const Arrival& arrival, bool icrc_is_good) {
+    [[gnu::noinline]] std::optional<Drop> take(const Arrival& arrival, bool icrc_is_good, std::size_t behind) {
         icrc_is_good_ = icrc_is_good;
+        behind_ = behind;
         if (arrival.destination.gid.is_multicast()) [[unlikely]] {
             return take_multicast(arrival);
         }
@@ -76,7 +75,8 @@ public:
         if (qpn != general_services_qpn && datagram->bth.opcode == Opcode::ud_send_only) {
             last_ = {gid, receiver, datagram->addressing(), datagram->deth.queue_key};
         }
-        return complete(arrival.mbuf, arrival, *datagram, *receiver, gid->index, false);
+        complete(arrival.mbuf, arrival, *datagram, *receiver, gid->index, false);
+        return std::nullopt;
     }
 
 private:
@@ -152,13 +152,9 @@ private:
         return mad != nullptr && carries(link_layer_, mad->management_class);
     }
 
-    std::optional<Drop> complete(rte_mbuf* mbuf, const Arrival& arrival, const Datagram& datagram,
-                                 const Receiver& receiver, GidIndex entry, bool multicast) {
-        if (completions_.full()) [[unlikely]] {
-            return Drop::burst_full;
-        }
+    void complete(rte_mbuf* mbuf, const Arrival& arrival, const Datagram& datagram, const Receiver& receiver,
+                  GidIndex entry, bool multicast) {
         completions_.emplace(mbuf, receiver.context, entry, datagram.deth.source(), arrival.type, multicast);
-        return std::nullopt;
     }
 
     [[gnu::cold]] std::optional<Drop> take_multicast(const Arrival& arrival) {
@@ -223,19 +219,29 @@ private:
         });
     }
 
-    std::optional<Drop> complete(rte_mbuf* mbuf, const Copies& copies) {
-        return complete(mbuf, copies.arrival, copies.datagram, *copies.taker, copies.entry, true);
+    void complete(rte_mbuf* mbuf, const Copies& copies) {
+        complete(mbuf, copies.arrival, copies.datagram, *copies.taker, copies.entry, true);
     }
 
     void complete_clone(const Copies& copies) {
+        if (completions_.room() <= behind_ + 1) {
+            worker_.count_drop(Drop::burst_full);  // each original keeps its place
+            return;
+        }
         rte_mbuf* const clone = rte_pktmbuf_clone(copies.arrival.mbuf, worker_.spare());
-        if (const auto fault = clone == nullptr ? Drop::no_buffer : complete(clone, copies)) {
-            worker_.drop(clone, *fault);
+        if (clone == nullptr) {
+            worker_.count_drop(Drop::no_buffer);
+        } else {
+            complete(clone, copies);
         }
     }
 
     std::optional<Drop> finish(const Copies& copies) {
-        return copies.taker == nullptr ? copies.refusal : complete(copies.arrival.mbuf, copies);
+        if (copies.taker == nullptr) {
+            return copies.refusal;
+        }
+        complete(copies.arrival.mbuf, copies);
+        return std::nullopt;
     }
 
     Worker& worker_;
@@ -243,7 +249,9 @@ private:
     LinkLayer link_layer_;
     Burst<Completion>& completions_;
     Precedent last_;
-    bool icrc_is_good_ = false;  // of the packet in take()
+    // Of the packet in take().
+    bool icrc_is_good_ = false;
+    std::size_t behind_ = 0;  // how many follow it in the burst
 };
 
 }  // namespace
@@ -260,7 +268,7 @@ void SoftTransport::receive(Worker& worker, std::span<const Arrival> arrivals, B
         if (icrc_is_good && intake.take_like_last(arrival)) [[likely]] {
             continue;
         }
-        if (const auto fault = intake.take(arrival, icrc_is_good)) {
+        if (const auto fault = intake.take(arrival, icrc_is_good, arrivals.size() - i)) {
             worker.drop(arrival.mbuf, *fault);
         }
     }

@@ -52,11 +52,12 @@ bool forward(Worker& worker, const Packet& packet, Destination& neighbor) {
         return false;
     }
     const NextHop& hop = choose_hop(*route, packet);
+    // Our own replies may go back where the request came from, but must not carry its bytes any further.
+    if (is_closed(ingress, hop) && (transit || hop.interface != packet.interface)) [[unlikely]] {
+        worker.reject(packet, Drop::partition_closed, IcmpError::prohibited);
+        return false;
+    }
     if (transit) [[likely]] {
-        if (is_closed(ingress, hop)) [[unlikely]] {
-            worker.reject(packet, Drop::partition_closed, IcmpError::prohibited);
-            return false;
-        }
         if (ip.hop_limit <= 1) [[unlikely]] {
             worker.reject(packet, Drop::ttl_exceeded, IcmpError::time_exceeded);
             return false;

@@ -3,48 +3,46 @@
 #include <rte_cycles.h>
 #include <rte_ip_frag.h>
 
-#include "dataplane/dpdk/allocation.hpp"
 #include "dataplane/dpdk/mbuf.hpp"
 
 namespace isthmus {
 namespace {
 
-// Each pins up to eight of a port's buffers.
-constexpr unsigned most_packets = 32;
+// Each packet pins up to eight of a port's buffers.
+constexpr unsigned most_interfaces = 8;
+constexpr unsigned most_packets = 16;  // for each
 constexpr unsigned bucket_size = 8;
-constexpr unsigned lifetime_in_seconds = 2;
+std::uint64_t lifetime() {
+    return 2 * rte_get_tsc_hz();
+}
 
 }  // namespace
 
-Reassembly::Reassembly(DropCounters& drops)
-    : drops_(drops),
-      table_(allocated(rte_ip_frag_table_create(most_packets, bucket_size, most_packets,
-                                                lifetime_in_seconds * rte_get_tsc_hz(), SOCKET_ID_ANY),
-                       "reassembly"),
-             rte_ip_frag_table_destroy),
-      dead_(std::make_unique<rte_ip_frag_death_row>()) {}
+Reassembly::Reassembly(DropCounters& drops) : drops_(drops), dead_(std::make_unique<rte_ip_frag_death_row>()) {}
 
 Reassembly::~Reassembly() = default;
+
+bool Reassembly::is_fragment(const Packet& packet) {
+    return packet.type == EtherType::ipv4 ? data_of<Ipv4Header>(packet.mbuf)->is_fragment()
+                                          : packet.type == EtherType::ipv6 &&
+                                                data_of<Ipv6Header>(packet.mbuf)->protocol == IpProtocol::ipv6_fragment;
+}
 
 rte_mbuf* Reassembly::add(const Packet& packet) {
     rte_mbuf* const mbuf = packet.mbuf;
     const bool ipv4 = packet.type == EtherType::ipv4;
-    if (ipv4 ? !data_of<Ipv4Header>(mbuf)->is_fragment()
-             : data_of<Ipv6Header>(mbuf)->protocol != IpProtocol::ipv6_fragment) {
-        return mbuf;
-    }
     mbuf->l2_len = 0;
     mbuf->l3_len = ipv4 ? data_of<Ipv4Header>(mbuf)->header_size() : sizeof(Ipv6Header) + sizeof(rte_ipv6_fragment_ext);
     rte_mbuf* whole = nullptr;
     // DPDK reads the headers without checking, and rewrites those of the first fragment.
-    if (mbuf->data_len <= mbuf->l3_len || !is_writable(mbuf)) {
+    rte_ip_frag_tbl* const table = table_for(packet.interface);
+    if (table == nullptr || mbuf->data_len <= mbuf->l3_len || !is_writable(mbuf)) {
         dead_->row[dead_->cnt++] = mbuf;
     } else if (ipv4) {
-        whole =
-            rte_ipv4_frag_reassemble_packet(table_.get(), dead_.get(), mbuf, rte_rdtsc(), data_of<rte_ipv4_hdr>(mbuf));
+        whole = rte_ipv4_frag_reassemble_packet(table, dead_.get(), mbuf, rte_rdtsc(), data_of<rte_ipv4_hdr>(mbuf));
     } else {
         auto* const ip = data_of<rte_ipv6_hdr>(mbuf);
-        whole = rte_ipv6_frag_reassemble_packet(table_.get(), dead_.get(), mbuf, rte_rdtsc(), ip,
+        whole = rte_ipv6_frag_reassemble_packet(table, dead_.get(), mbuf, rte_rdtsc(), ip,
                                                 rte_ipv6_frag_get_ipv6_fragment_header(ip));
     }
     bury();
@@ -52,8 +50,28 @@ rte_mbuf* Reassembly::add(const Packet& packet) {
 }
 
 void Reassembly::expire() {
-    rte_ip_frag_table_del_expired_entries(table_.get(), dead_.get(), rte_rdtsc());
-    bury();
+    const std::uint64_t now = rte_rdtsc();
+    std::erase_if(tables_, [&](const auto& entry) {
+        rte_ip_frag_table_del_expired_entries(entry.second.fragments.get(), dead_.get(), now);
+        bury();
+        return now - entry.second.last_use > 2 * lifetime();
+    });
+}
+
+rte_ip_frag_tbl* Reassembly::table_for(InterfaceId interface) {
+    auto known = tables_.find(interface);
+    if (known == tables_.end()) {
+        rte_ip_frag_tbl* const made =
+            tables_.size() == most_interfaces
+                ? nullptr
+                : rte_ip_frag_table_create(most_packets, bucket_size, most_packets, lifetime(), SOCKET_ID_ANY);
+        if (made == nullptr) {
+            return nullptr;
+        }
+        known = tables_.emplace(interface, Table{{made, rte_ip_frag_table_destroy}}).first;
+    }
+    known->second.last_use = rte_rdtsc();
+    return known->second.fragments.get();
 }
 
 void Reassembly::bury() {

@@ -2,6 +2,7 @@
 // are.
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "dataplane/packet.hpp"
@@ -19,15 +20,24 @@ public:
     Reassembly& operator=(const Reassembly&) = delete;
     ~Reassembly();
 
-    /// Takes the packet's mbuf. Returns it if it is no fragment, the whole if this completes one, and otherwise null.
+    static bool is_fragment(const Packet& packet);
+
+    /// Takes a fragment's mbuf. Returns the whole if this completes one, and otherwise null.
     rte_mbuf* add(const Packet& packet);
     void expire();
 
 private:
+    struct Table {
+        std::unique_ptr<rte_ip_frag_tbl, void (*)(rte_ip_frag_tbl*)> fragments;
+        std::uint64_t last_use = 0;
+    };
+
+    /// Null if too many interfaces have one.
+    rte_ip_frag_tbl* table_for(InterfaceId interface);
     void bury();
 
     DropCounters& drops_;
-    std::unique_ptr<rte_ip_frag_tbl, void (*)(rte_ip_frag_tbl*)> table_;
+    std::map<InterfaceId, Table> tables_;  // apart, because tenants may use the same addresses
     std::unique_ptr<rte_ip_frag_death_row> dead_;
 };
 

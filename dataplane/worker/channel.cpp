@@ -13,7 +13,8 @@ Packet own_packet(rte_mbuf* mbuf, InterfaceId interface, EtherType type) {
 
 }  // namespace
 
-Channel::Channel(std::size_t workers, Reclaimer& reclaimer) : reclaimer_(reclaimer), pool_(pool_shape, SOCKET_ID_ANY) {
+Channel::Channel(std::size_t workers, unsigned in_send_queues, Reclaimer& reclaimer)
+    : reclaimer_(reclaimer), pool_(pool_shape(in_send_queues), SOCKET_ID_ANY) {
     while (mailboxes_.size() < workers) {
         reclaimer.watch(mailboxes_.emplace_back(std::make_unique<Mailbox>())->command_progress);
     }

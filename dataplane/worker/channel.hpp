@@ -18,9 +18,9 @@ struct Mailbox;
 
 class Channel {
 public:
-    static constexpr Pool::Shape pool_shape{4095, 2048};
+    static Pool::Shape pool_shape(unsigned in_send_queues) { return {4095 + in_send_queues, 2048}; }
 
-    Channel(std::size_t workers, Reclaimer& reclaimer);
+    Channel(std::size_t workers, unsigned in_send_queues, Reclaimer& reclaimer);
     Channel(const Channel&) = delete;
     Channel& operator=(const Channel&) = delete;
     ~Channel();

@@ -32,9 +32,9 @@ private:
         rte_meter_srtcm meter;
     };
 
-    // In the order of EventClass. The bursts together fit the ring, so that one class cannot fill it.
+    // In the order of EventClass. The bursts together fit the ring, which fills only if the control thread stalls.
     static constexpr std::array<Rate, event_class_count> rates{
-        {{20'000, 320}, {20'000, 320}, {100, 16}, {10'000, 128}, {1000, 50}, {1000, 50}, {5000, 64}}};
+        {{20'000, 320}, {20'000, 320}, {20'000, 64}, {100, 16}, {10'000, 128}, {1000, 50}, {1000, 50}, {5000, 64}}};
 
     std::array<Bucket, event_class_count> buckets_{};
 };

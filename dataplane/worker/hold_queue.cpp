@@ -12,6 +12,8 @@ constexpr Duration tick_interval = 20ms;
 constexpr Duration ask_interval = 500ms;
 // The control thread answers sooner, either way, unless it is stalled.
 constexpr Duration longest_hold = 10s;
+// For a free slot, before a destination that still waits has to give way.
+constexpr unsigned longest_search = 16;
 
 }  // namespace
 
@@ -38,7 +40,7 @@ void HoldQueue::drain(Slot& slot, Sink sink) {
 
 void HoldQueue::hold(const Destination& destination, const Packet& packet) {
     Slot* const known = slot_of_.find(destination);
-    Slot& slot = known != nullptr ? *known : open(destination);
+    Slot& slot = known != nullptr ? *known : open(destination, packet.origin);
     if (slot.size == limits::held_per_destination) {
         worker_.drop(packet.mbuf, Drop::hold_queue_full);
         return;
@@ -81,11 +83,15 @@ void HoldQueue::tick() {
     }
 }
 
-HoldQueue::Slot& HoldQueue::open(const Destination& destination) {
+HoldQueue::Slot& HoldQueue::open(const Destination& destination, Origin origin) {
+    for (unsigned passed = 0; passed < longest_search && slots_[next_slot_].size != 0; ++passed) {
+        next_slot_ = (next_slot_ + 1) % slots_.size();
+    }
     Slot& slot = slots_[next_slot_];
     next_slot_ = (next_slot_ + 1) % slots_.size();
     discard(slot, Drop::hold_queue_full);
     slot.key = destination;
+    slot.is_own = origin == Origin::local;
     slot.since = slot.ask_at = worker_.now();
     slot_of_.insert(slot);
     ask(slot);
@@ -102,7 +108,8 @@ void HoldQueue::evict_oldest_but(const Slot& spared) {
 }
 
 void HoldQueue::ask(Slot& slot) {
-    if (const auto refusal = worker_.tell_control(EventClass::miss, event::Miss{slot.key}); !refusal) {
+    const EventClass event_class = slot.is_own ? EventClass::own_miss : EventClass::miss;
+    if (const auto refusal = worker_.tell_control(event_class, event::Miss{slot.key}); !refusal) {
         slot.ask_at = worker_.now() + worker_.cycles_in(ask_interval);
     }
 }

@@ -13,8 +13,8 @@ class HoldQueue {
 public:
     explicit HoldQueue(Worker& worker);
 
-    /// Asks the control thread for a destination that is new. When the queue is full its oldest destination gives way,
-    /// so that dead addresses cannot keep out one that would answer.
+    /// Asks the control thread for a destination that is new. When the queue is full an old destination gives way,
+    /// so that dead addresses cannot occupy it.
     void hold(const Destination& destination, const Packet& packet);
 
     /// Sends what is held for a destination that is in the tables. Anything newer must not be sent before this.
@@ -41,11 +41,12 @@ private:
         Node* first = nullptr;
         Node* last = nullptr;
         unsigned size = 0;
+        bool is_own = false;  // asked for by a packet of ours, which a scan must not hold up
         std::uint64_t since = 0;
         std::uint64_t ask_at = 0;
     };
 
-    Slot& open(const Destination& destination);
+    Slot& open(const Destination& destination, Origin origin);
     void evict_oldest_but(const Slot& spared);
     void ask(Slot& slot);
     void discard(Slot& slot, Drop reason);

@@ -37,8 +37,8 @@ struct MadArrived {
 using Event = std::variant<event::Arrived, event::Undeliverable, event::Miss, event::MadArrived>;
 
 /// Each class has a rate limit of its own, so that a flood of one cannot starve another.
-enum class EventClass : std::uint8_t { resolution, miss, group_query, local, too_big, error, management };
-inline constexpr std::size_t event_class_count = 7;
+enum class EventClass : std::uint8_t { resolution, miss, own_miss, group_query, local, too_big, error, management };
+inline constexpr std::size_t event_class_count = 8;
 
 namespace command {
 

@@ -45,6 +45,10 @@ std::optional<GroupQuery> parse_group_query(const IpPacket& packet) {
     if ((!query.legacy && message.size() < legacy_size + 4) || !packet.has_valid_message() || packet.hop_limit != 1) {
         return std::nullopt;
     }
+    // Neither can have been routed here (RFC 3376 section 9.1, RFC 3810 section 5.1.14).
+    if (!(packet.family() == Family::ipv4 ? packet.destination.is_multicast() : packet.source.is_link_local())) {
+        return std::nullopt;
+    }
     IpAddress group;
     if (packet.family() == Family::ipv4) {
         group = IpAddress::from_ipv4(load<Be32>(&message[offset]));

@@ -27,8 +27,14 @@ NeighborCache::Actions NeighborCache::add_permanent(const NeighborKey& key, cons
 NeighborCache::Actions NeighborCache::resolve(const NeighborKey& key, Instant now) {
     Actions actions;
     if (const auto known = entries_.find(key); known != entries_.end()) {
-        if (known->second.station) {
-            actions.emplace_back(Install{key, *known->second.station});  // its path was lost, or never found
+        Entry& entry = known->second;
+        if (entry.station) {
+            actions.emplace_back(Install{key, *entry.station});  // its path was lost, or never found
+        }
+        // Without an endpoint its use leaves no mark, so nothing else would find out that it has moved.
+        if (entry.state == State::stale) {
+            enter(key, entry, State::probe, now);
+            solicit(key, entry, now, actions);
         }
     } else if (make_room(State::incomplete, actions)) {
         solicit(key, create(key, State::incomplete, now), now, actions);

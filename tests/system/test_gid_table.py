@@ -1,5 +1,6 @@
 """The GID table decides where a packet belongs: by its destination MAC, VLAN, RoCE version and GID together."""
 import pytest
+from scapy.layers.inet import fragment
 
 from harness import packets
 from harness.packets import BROADCAST, VERSIONS
@@ -97,6 +98,17 @@ def test_multicast_outside_an_attachment_is_dropped(site, difference):
         site.node.but(**difference).solicit(4)
 
 
+def test_tenants_fragments_do_not_mix(site):
+    ours, theirs = site.tenants["main"][0], site.tenants["vlan"][0]
+    request = packets.echo_request(ours.address[4], ours.gateway_address[4], size=100)
+    first, last = fragment(request, 16)[0], fragment(request, 16)[1:]
+    ours.send(first)
+    theirs.send(*last)
+    theirs.ping(4)
+    ours.send(*last)
+    ours.expect(lambda seen: packets.icmp_message(seen.packet) == packets.echo_reply_to(request), "the reply")
+
+
 @pytest.mark.parametrize("name", ["main", "version"])
 class TestBothRoceVersions:
     def test_priority_tag_counts_as_untagged(self, site, name):
@@ -131,6 +143,7 @@ class TestInterfaceOnSeveralEntries:
         return site.start({"ports": {"fabric": {"gids": {name: gid_entry_facing(node)
                                                          for name, node in site.ways.items()}}},
                            "interfaces": {"ib0": {"gid": list(site.ways)}},
+                           "routes": [{"to": "198.18.9.0/24", "via": site.node.address[4]}],
                            "neighbor-cache": {"retransmit-time": "1m"}})
 
     @staticmethod
@@ -146,6 +159,11 @@ class TestInterfaceOnSeveralEntries:
         node.ping(version)
         site.host.reach(node, version)
         assert site.gateway.row("neighbors", address=node.address[version])["gid"] == entry
+
+    @pytest.mark.parametrize("entry", ["tagged", "v1"])
+    def test_reply_does_so_although_the_neighbour_was_met_through_another(self, site, entry):
+        site.ways[entry].ping(4)
+        site.ways[entry].but(address={4: "198.18.9.9"}).ping(4)
 
     def test_request_goes_through_every_entry_and_the_answer_chooses_one(self, site):
         node = self.newcomer_on(site, "v1")

@@ -1,7 +1,7 @@
 """P_Keys and Q_Keys keep links apart, and the router joins them only where it is told to."""
 import pytest
 
-from harness.packets import BROADCAST, VERSIONS, IcmpError
+from harness.packets import BROADCAST, VERSIONS, IcmpError, echo_request
 from harness.site import Site, addresses, interface_facing
 
 ONE_GROUP = "239.1.1.1/32"
@@ -96,6 +96,11 @@ class TestForwardingBetweenIpoibLinks:
         with site.gateway.dropping("partition_closed"):
             sender.send(packet)
         sender.expect_error(IcmpError.PROHIBITED, packet)
+
+    def test_is_closed_to_the_gateways_replies(self, site, version):
+        sender = site.nodes["full"]
+        with site.gateway.dropping("partition_closed"):
+            sender.send(echo_request(site.nodes["limited"].address[version], sender.gateway_address[version]))
 
     @pytest.mark.parametrize("destination", LINKS["open"]["forward-to"])
     def test_is_opened_by_forward_to(self, site, version, destination):

@@ -5,10 +5,12 @@ subdir('dataplane')
 subdir('decode')
 subdir('lib')
 
+unit_programs = []
 foreach name, parts : unit_tests
-  test(name,
-    executable(name + '_test', parts[0], dependencies: [parts[1], gtest, gmock, rapidcheck], build_by_default: false),
+  unit_programs += executable(name + '_test', parts[0], dependencies: [parts[1], gtest, gmock, rapidcheck])
+  test(name, unit_programs[-1],
     suite: 'unit',
     env: {'RC_PARAMS': 'seed=1', 'ISTHMUS_SOURCE_DIR': meson.project_source_root()},
     timeout: 300)
 endforeach
+alias_target('unit-tests', unit_programs)

@@ -43,6 +43,14 @@ protected:
     const Station second{mac(2)};
 };
 
+TEST_F(NeighborCacheTest, ProbesAStaleNeighbourThatPacketsWaitFor) {
+    learn(host(1));
+    pass(30s, false);
+    ASSERT_EQ(state(), State::stale);
+    EXPECT_THAT(only<Solicit>(cache.resolve(host(1), now)), SizeIs(1));
+    EXPECT_EQ(state(), State::probe);
+}
+
 TEST_F(NeighborCacheTest, AsksThreeTimesAndGivesUp) {
     EXPECT_THAT(only<Solicit>(cache.resolve(host(1), now)), SizeIs(1));
     EXPECT_THAT(cache.resolve(host(1), now), IsEmpty());
