@@ -1,11 +1,25 @@
 // The subcommands. Each returns the process's exit status.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace isthmus::cli {
 
 enum class Exit : int { good = 0, failed = 1, bad_input = 2 };
+
+struct QueryOptions {
+    std::string kind;
+    std::string target;
+    std::string port;
+    std::uint16_t pkey = 0;  // none
+};
+
+struct MulticastOptions {
+    std::string action;
+    std::string group;
+    std::string interface;
+};
 
 /// Writes one line to standard error.
 Exit complain(const std::string& message, Exit status);
@@ -13,6 +27,8 @@ Exit complain(const std::string& message, Exit status);
 Exit run(const std::string& config_file, const std::string& log_level);
 Exit check(const std::string& config_file, bool print);
 Exit show(const std::string& topic, const std::string& instance, bool json);
+Exit query(const QueryOptions& options, const std::string& instance, bool json);
+Exit multicast(const MulticastOptions& options, const std::string& instance);
 Exit decode(const std::string& capture_file, bool json);
 
 }  // namespace isthmus::cli

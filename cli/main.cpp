@@ -25,6 +25,11 @@ Exit dispatch(int argc, char** argv) {
         command->add_option("-c,--config", file, "The configuration file")->required()->type_name("FILE");
     };
 
+    std::string instance = "isthmus";
+    const auto add_instance_option = [&](CLI::App* command) {
+        command->add_option("--instance", instance, "The gateway's name")->type_name("NAME")->capture_default_str();
+    };
+
     std::string log_level = "info";
     CLI::App* run_command = app.add_subcommand("run", "Run a gateway in the foreground, until SIGTERM");
     add_config_option(run_command);
@@ -39,12 +44,37 @@ Exit dispatch(int argc, char** argv) {
     check_command->callback([&] { status = check(file, json); });
 
     std::string topic;
-    std::string instance = "isthmus";
+
     CLI::App* show_command = app.add_subcommand("show", "Show a running gateway's tables and counters");
     show_command->add_option("TOPIC", topic, "What to show")->required()->check(CLI::IsMember(show_topics()));
-    show_command->add_option("--instance", instance, "The gateway's name")->type_name("NAME")->capture_default_str();
+    add_instance_option(show_command);
     show_command->add_flag("--json", json, "Write JSON");
     show_command->callback([&] { status = show(topic, instance, json); });
+
+    QueryOptions asked;
+    CLI::App* query_command = app.add_subcommand("query", "Ask a port, or its subnet administrator");
+    query_command->add_option("KIND", asked.kind, "What to ask for")
+        ->required()
+        ->check(CLI::IsMember({"path", "group", "port"}));
+    query_command->add_option(
+        "TARGET", asked.target,
+        "A GID for path (default: the port's own); an MGID or IP group for group (default: broadcast)");
+    query_command->add_option("--port", asked.port, "The port to ask through")->required()->type_name("NAME");
+    query_command->add_option("--pkey", asked.pkey, "The partition (default: that of the port's first interface)")
+        ->check(CLI::Range(1, 0xffff));
+    add_instance_option(query_command);
+    query_command->add_flag("--json", json, "Write JSON");
+    query_command->callback([&] { status = query(asked, instance, json); });
+
+    MulticastOptions change;
+    CLI::App* multicast_command = app.add_subcommand("multicast", "Subscribe an interface to an IP group, or end that");
+    multicast_command->add_option("ACTION", change.action, "What to do")
+        ->required()
+        ->check(CLI::IsMember({"join", "leave"}));
+    multicast_command->add_option("GROUP", change.group, "An IPv4 or IPv6 multicast address")->required();
+    multicast_command->add_option("--interface", change.interface, "The interface")->required()->type_name("NAME");
+    add_instance_option(multicast_command);
+    multicast_command->callback([&] { status = multicast(change, instance); });
 
     CLI::App* decode_command = app.add_subcommand("decode", "Decode a capture and verify each packet's ICRC");
     decode_command->add_option("FILE", file, "A pcap or pcapng file, or - for standard input")->required();

@@ -17,16 +17,19 @@ Result<> serve(const config::Config& config) {
         return failure_of(lock);
     }
     EventLoop loop;
-    const auto on_terminate = Trigger::on_signal(loop, SIGTERM, [&] { loop.stop(); });
-    const auto on_interrupt = Trigger::on_signal(loop, SIGINT, [&] { loop.stop(); });
+    Result<std::unique_ptr<Gateway>> gateway;
+    const auto stop = [&] { (*gateway)->stop(); };  // called from the loop, which runs only once there is one
+    const auto on_terminate = Trigger::on_signal(loop, SIGTERM, stop);
+    const auto on_interrupt = Trigger::on_signal(loop, SIGINT, stop);
     std::signal(SIGPIPE, SIG_IGN);
 
-    const auto gateway = Gateway::start(config, loop);
+    gateway = Gateway::start(config, loop);
     if (!gateway) {
         return failure_of(gateway);
     }
-    const auto server = ManagementServer::listen(
-        loop, config.name, [&](std::string_view request) { return answer_request(**gateway, request); });
+    const auto server = ManagementServer::listen(loop, config.name, [&](std::string_view request, const Reply& reply) {
+        answer_request(**gateway, request, reply);
+    });
     if (!server) {
         return failure_of(server);
     }

@@ -1,112 +1,25 @@
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
-#include "cli/commands.hpp"
-#include "control/management/client.hpp"
-#include "lib/base/text.hpp"
+#include "cli/answers.hpp"
 
 namespace isthmus::cli {
-namespace {
-
-using Json = nlohmann::ordered_json;
-using Cells = std::vector<std::string>;
-
-std::string to_cell(const std::string& field, const Json& value) {
-    if (value.is_string()) {
-        return printable(value.get<std::string>());
-    }
-    if (value.is_boolean()) {
-        return value.get<bool>() ? "yes" : "no";
-    }
-    if (value.is_number() && (field == "pkey" || field == "qkey" || field == "qpn")) {
-        return fmt::format("0x{:04x}", value.get<std::uint32_t>());
-    }
-    if (value.is_number()) {
-        return value.dump();
-    }
-    std::string text;
-    for (const auto& [key, part] : value.items()) {
-        if (!part.is_null()) {
-            text += text.empty() ? "" : value.is_array() ? ", " : " " + key + " ";
-            text += to_cell(key, part);
-        }
-    }
-    return text.empty() ? "-" : text;
-}
-
-void print_columns(const std::vector<Cells>& lines, std::string_view indent) {
-    std::vector<std::size_t> widths;
-    for (const Cells& cells : lines) {
-        widths.resize(cells.size());
-        for (std::size_t column = 0; column + 1 < cells.size(); ++column) {
-            widths[column] = std::max(widths[column], cells[column].size() + 2);
-        }
-    }
-    for (const Cells& cells : lines) {
-        fmt::print("{}", indent);
-        for (std::size_t column = 0; column < cells.size(); ++column) {
-            fmt::print("{}{}", cells[column],
-                       std::string(std::max(widths[column], cells[column].size()) - cells[column].size(), ' '));
-        }
-        fmt::print("\n");
-    }
-}
-
-void print_table(const Json& rows) {
-    std::vector<Cells> lines(1);
-    for (const auto& [field, value] : rows.front().items()) {
-        std::string& heading = lines[0].emplace_back(field);
-        std::ranges::transform(heading, heading.begin(), [](char c) { return c == '_' ? ' ' : std::toupper(c); });
-    }
-    for (const Json& row : rows) {
-        Cells& cells = lines.emplace_back();
-        for (const auto& [field, value] : row.items()) {
-            cells.push_back(to_cell(field, value));
-        }
-    }
-    print_columns(lines, "");
-}
-
-/// For rows too wide for a terminal.
-void print_blocks(const Json& rows) {
-    for (const Json& row : rows) {
-        fmt::print("{}\n", to_cell("name", row["name"]));
-        std::vector<Cells> lines;
-        for (const auto& [field, value] : row.items()) {
-            if (field != "name" && !value.empty()) {
-                lines.push_back({field, to_cell(field, value)});
-            }
-        }
-        print_columns(lines, "    ");
-    }
-}
-
-}  // namespace
 
 Exit show(const std::string& topic, const std::string& instance, bool json) {
-    const auto text = ask_gateway(instance, Json{{"show", topic}}.dump());
-    if (!text) {
-        return complain(text.error().message, Exit::failed);
-    }
-    const Json answer = Json::parse(*text);
-    if (!answer.contains(topic)) {
-        return complain(answer.value("error", "the answer makes no sense"), Exit::failed);
-    }
-    if (json) {
-        fmt::print("{}", *text);
-        return Exit::good;
-    }
-    Json rows = Json::array();
-    std::ranges::copy_if(answer[topic], std::back_inserter(rows),
-                         [&](const Json& row) { return topic != "drops" || row["packets"] != 0; });
-    if (rows.empty()) {
-        fmt::print("none\n");
-    } else if (topic == "ports" || topic == "interfaces") {
-        print_blocks(rows);
-    } else {
-        print_table(rows);
-    }
-    return Exit::good;
+    return ask_and_print(instance, {{"show", topic}}, topic, json, [&](const Json& all) {
+        Json rows = Json::array();
+        std::ranges::copy_if(all, std::back_inserter(rows),
+                             [&](const Json& row) { return topic != "drops" || row["packets"] != 0; });
+        if (rows.empty()) {
+            fmt::print("none\n");
+        } else if (topic == "ports" || topic == "interfaces") {
+            for (const Json& row : rows) {  // too wide for a table
+                fmt::print("{}\n", row["name"].get<std::string>());
+                print_fields(row, "    ");
+            }
+        } else {
+            print_table(rows);
+        }
+    });
 }
 
 }  // namespace isthmus::cli

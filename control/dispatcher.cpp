@@ -1,6 +1,7 @@
 #include "control/dispatcher.hpp"
 
 #include "dataplane/dpdk/mbuf.hpp"
+#include "dataplane/fabric/ib_lab_port.hpp"
 #include "lib/base/overloaded.hpp"
 #include "lib/neighbor/discovery.hpp"
 
@@ -15,12 +16,14 @@ constexpr Duration idle_interval = 20ms;
 
 }  // namespace
 
-Dispatcher::Dispatcher(EventLoop& loop, Dataplane& dataplane, const Interfaces& interfaces, Neighbors& neighbors)
+Dispatcher::Dispatcher(EventLoop& loop, Dataplane& dataplane, Network& network, std::function<void()> on_port_news)
     : dataplane_(dataplane),
-      interfaces_(interfaces),
-      neighbors_(neighbors),
-      responder_(dataplane.channel(), neighbors),
-      host_(dataplane.channel(), dataplane.tables(), interfaces, neighbors, responder_),
+      network_(network),
+      on_port_news_(std::move(on_port_news)),
+      interfaces_(network.interfaces()),
+      neighbors_(network.neighbors()),
+      responder_(dataplane.channel(), neighbors_),
+      host_(dataplane.channel(), dataplane.tables(), interfaces_, neighbors_, responder_),
       reassembly_(dataplane.channel().drops()),
       timer_(loop, [this] { poll(); }),
       bell_(Trigger::when_readable(loop, dataplane.channel().bell().descriptor(), [this] {
@@ -41,8 +44,15 @@ void Dispatcher::poll() {
         [&](const event::Undeliverable& undeliverable) { on_undeliverable(undeliverable); },
         [&](const event::Miss& miss) { on_miss(miss.destination); },
         [&](const event::MadArrived& mad) {
-            const OwnedMbuf unread{mad.mbuf};
-            drops.add(Drop::no_connection_manager);
+            if (const auto reason = network_.on_mad(*mad.port, mad.source, copy_from_mbuf(OwnedMbuf{mad.mbuf}.get()))) {
+                drops.add(*reason);
+            }
+        },
+        [&](const event::LabStatusArrived& status) {
+            if (!status.port->on_status(copy_from_mbuf(OwnedMbuf{status.mbuf}.get()))) {
+                drops.add(Drop::lab_status_malformed);
+            }
+            on_port_news_();
         },
     };
     const std::size_t handled = dataplane_.channel().receive([&](const Event& event) { std::visit(dispatch, event); });

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/ip/host.hpp"
+#include "control/network.hpp"
 #include "dataplane/dataplane.hpp"
 #include "dataplane/ip/reassembly.hpp"
 
@@ -9,7 +10,8 @@ namespace isthmus {
 
 class Dispatcher {
 public:
-    Dispatcher(EventLoop& loop, Dataplane& dataplane, const Interfaces& interfaces, Neighbors& neighbors);
+    /// `on_port_news` is called when a port may have an event to report.
+    Dispatcher(EventLoop& loop, Dataplane& dataplane, Network& network, std::function<void()> on_port_news);
 
 private:
     void poll();
@@ -18,10 +20,12 @@ private:
     void on_undeliverable(const event::Undeliverable& event);
     void on_miss(const Destination& destination);
     Ingress ingress_of(const Packet& packet) const {
-        return {interfaces_[packet.interface], packet.entry, packet.origin};
+        return {interfaces_[packet.interface], packet.entry, packet.origin, packet.source_lid};
     }
 
     Dataplane& dataplane_;
+    Network& network_;
+    std::function<void()> on_port_news_;
     const Interfaces& interfaces_;
     Neighbors& neighbors_;
     Responder responder_;

@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "control/log.hpp"
+#include "lib/sa/diagnosis.hpp"
 
 namespace isthmus {
 namespace {
 
 constexpr Duration port_poll_interval = std::chrono::milliseconds{100};
+constexpr Duration longest_closing = std::chrono::seconds{1};
 
 Dataplane::Settings dataplane_settings(const config::Config& config) {
     const std::size_t underlays = Network::most_underlays(config);
@@ -73,11 +75,13 @@ Result<std::unique_ptr<Gateway>> Gateway::start(const config::Config& config, Ev
 
 Gateway::Gateway(const config::Config& config, EventLoop& loop, std::unique_ptr<Eal> eal)
     : config_(config),
+      loop_(loop),
       eal_(std::move(eal)),
       dataplane_(dataplane_settings(config)),
       network_({loop, dataplane_.tables(), dataplane_.channel()}, config, ports_),
-      dispatcher_(loop, dataplane_, network_.interfaces(), network_.neighbors()),
-      port_timer_(loop, [this] { poll_ports(); }) {}
+      dispatcher_(loop, dataplane_, network_, [this] { poll_ports(); }),
+      port_timer_(loop, [this] { poll_ports(); }),
+      closing_timer_(loop, [this] { poll_closing(); }) {}
 
 Gateway::~Gateway() {
     dataplane_.stop();
@@ -85,6 +89,21 @@ Gateway::~Gateway() {
     for (const OpenPort& port : ports_) {
         port.ethernet->device().stop();
     }
+}
+
+void Gateway::stop() {
+    if (!stop_by_) {
+        stop_by_ = EventLoop::now() + longest_closing;
+        network_.close();
+        poll_closing();
+    }
+}
+
+void Gateway::poll_closing() {
+    if (network_.is_closed() || EventLoop::now() >= *stop_by_) {
+        loop_.stop();
+    }
+    closing_timer_.fire_in(std::chrono::milliseconds{2});
 }
 
 Result<> Gateway::open_ports() {
@@ -100,14 +119,32 @@ Result<> Gateway::open_ports() {
     return {};
 }
 
+void Gateway::log_event(std::size_t port, PortEvent event) const {
+    const std::string& name = config_.ports[port].name;
+    if (!ports_[port].is_infiniband()) {
+        if (event == PortEvent::down) {
+            log::warning("port {}: link is down", name);
+        } else if (started_) {
+            log::info("port {}: link is up", name);
+        }
+        return;
+    }
+    const PortInfo info = ports_[port].fabric->query_port().value_or(PortInfo{});
+    if (const Result<> active = sa::check_active(info); !active) {
+        log::warning("port {}: {}", name, active.error().message);
+    } else if (event == PortEvent::pkey_change) {
+        log::info("port {}: the P_Key table has changed", name);
+    } else {
+        log::info("port {}: {} LID {}, GID {}, manager at LID {}", name,
+                  event == PortEvent::active ? "is active:" : "registers again:", info.lid.value, info.gid,
+                  info.manager.value);
+    }
+}
+
 void Gateway::poll_ports() {
     for (std::size_t index = 0; index < ports_.size(); ++index) {
         while (const auto event = ports_[index].top().poll_event()) {
-            if (*event == PortEvent::down) {
-                log::warning("port {}: link is down", config_.ports[index].name);
-            } else if (started_) {
-                log::info("port {}: link is up", config_.ports[index].name);
-            }
+            log_event(index, *event);
             network_.on_port_event(index, *event);
         }
     }

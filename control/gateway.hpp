@@ -16,24 +16,33 @@ public:
     Gateway& operator=(const Gateway&) = delete;
     ~Gateway();
 
+    /// Leaves the fabrics, as far as they answer soon, and then stops the loop.
+    void stop();
+
     const config::Config& config() const { return config_; }
     bool uses_hugepages() const { return eal_->uses_hugepages(); }
     const Dataplane& dataplane() const { return dataplane_; }
     const std::vector<OpenPort>& ports() const { return ports_; }
     const Network& network() const { return network_; }
+    Network& network() { return network_; }
 
 private:
     Gateway(const config::Config& config, EventLoop& loop, std::unique_ptr<Eal> eal);
     Result<> open_ports();
     void poll_ports();
+    void log_event(std::size_t port, PortEvent event) const;
+    void poll_closing();
 
     const config::Config& config_;
+    EventLoop& loop_;
     std::unique_ptr<Eal> eal_;
     Dataplane dataplane_;
     std::vector<OpenPort> ports_;
     Network network_;
     Dispatcher dispatcher_;
     Trigger port_timer_;
+    Trigger closing_timer_;
+    std::optional<Instant> stop_by_;
     bool started_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "control/infiniband/fabric_administrator.hpp"
 #include "control/ipoib/ipoib_link.hpp"
 #include "control/roce/local_administrator.hpp"
 #include "lib/neighbor/discovery.hpp"
@@ -55,7 +56,8 @@ Result<> Network::build() {
     }
     std::vector<Underlays> underlays;
     for (std::size_t port = 0; port < ports_.size(); ++port) {
-        underlays.push_back(add_underlays(port));
+        administrators_.push_back(make_administrator(port));
+        underlays.push_back(ports_[port].is_infiniband() ? Underlays{} : add_underlays(port));
     }
     // Configured QPNs are taken before any is chosen.
     std::ranges::stable_partition(order, [&](InterfaceId id) {
@@ -70,7 +72,9 @@ Result<> Network::build() {
     for (const Interface& interface : interfaces_) {
         if (!interface.is_underlay) {
             activate(interface);
-            add_neighbors(interface, config_.interfaces[static_cast<std::size_t>(interface.id)]);
+            const config::Interface& configured = config_.interfaces[static_cast<std::size_t>(interface.id)];
+            add_neighbors(interface, configured);
+            set_subscriptions(interface.id, configured.multicast);
         }
     }
     for (const config::Route& route : config_.routes) {
@@ -84,11 +88,65 @@ Result<> Network::build() {
 }
 
 void Network::on_port_event(std::size_t port, PortEvent event) {
+    if (administrators_[port]) {
+        administrators_[port]->on_port_event(event);
+    }
+    tell_links(port, event);
+}
+
+void Network::tell_links(std::size_t port, PortEvent event) {
     for (const Interface& interface : interfaces_) {
         if (interface.port == port) {
             interface.link->on_port_event(event);
         }
     }
+}
+
+std::optional<Drop> Network::on_mad(const FabricPort& port, Lid source, Bytes payload) {
+    const auto* mad = header_at<Mad>(payload);
+    if (mad == nullptr) {
+        return Drop::mad_malformed;
+    }
+    if (mad->management_class == ManagementClass::connection) {
+        return Drop::no_connection_manager;
+    }
+    const auto open = std::ranges::find(ports_, &port, [](const OpenPort& other) { return other.fabric.get(); });
+    return administrators_.at(open - ports_.begin())->session().on_mad(source, *mad);
+}
+
+void Network::close() {
+    for (const auto& administrator : administrators_) {
+        if (administrator) {
+            administrator->close();
+        }
+    }
+}
+
+bool Network::is_closed() const {
+    return std::ranges::all_of(administrators_,
+                               [](const auto& administrator) { return !administrator || administrator->is_closed(); });
+}
+
+// New groups come first, so that an MGID which two of them share is never without an owner.
+void Network::set_subscriptions(InterfaceId id, std::set<IpAddress> groups) {
+    Interface& interface = interfaces_[id];
+    for (const IpAddress& group : groups) {
+        if (interface.subscriptions.erase(group) == 0) {
+            interface.link->subscribe(group);
+        }
+    }
+    for (const IpAddress& group : std::exchange(interface.subscriptions, std::move(groups))) {
+        interface.link->unsubscribe(group);
+    }
+}
+
+std::shared_ptr<FabricAdministrator> Network::make_administrator(std::size_t port) {
+    if (!ports_[port].is_infiniband()) {
+        return nullptr;
+    }
+    return std::make_shared<FabricAdministrator>(services_.loop, config_.ports[port].name, *ports_[port].fabric,
+                                                 ports_[port].gids.front(),
+                                                 [this, port] { tell_links(port, PortEvent::manager_change); });
 }
 
 void Network::add_interface(const config::Interface& configured) {
@@ -183,23 +241,29 @@ Result<> Network::add_link(InterfaceId id, const Underlays& underlays) {
         return tl::unexpected(
             error_at(config_, configured.position, "interface " + configured.name, queue_pair.error()));
     }
-    IpoibLink::Settings settings{.mtu_limit = configured.mtu};
+    IpoibLink::Settings settings{.mtu_limit = configured.mtu, .send_only_time = ipoib.send_only_time};
     Underlays own_underlays;
     for (const std::size_t entry : ipoib.gids) {
         settings.entries.push_back(port.gids[entry]);
-        own_underlays.insert(*underlays.find(port.gids[entry]));
+        if (const auto underlay = underlays.find(port.gids[entry]); underlay != underlays.end()) {
+            own_underlays.insert(*underlay);
+        }
     }
     for (const config::Peer& peer : ipoib.peers) {
         settings.peers.push_back({peer.qpn.value, peer.gid});
     }
-    auto administrator = std::make_unique<LocalAdministrator>(
-        services_.loop, *port.roce,
-        LocalAdministrator::Settings{ipoib.qkey, ipoib.ib_mtu, ipoib.traffic_class, ipoib.group_range, own_underlays});
+    std::shared_ptr<SubnetAdministrator> administrator = administrators_[interface.port];
+    if (!administrator) {
+        administrator = std::make_shared<LocalAdministrator>(
+            services_.loop, *port.fabric,
+            LocalAdministrator::Settings{ipoib.qkey, ipoib.ib_mtu, ipoib.traffic_class, ipoib.group_range,
+                                         own_underlays});
+    }
     auto link = std::make_unique<IpoibLink>(Attachment{services_, interface.name, id, *port.ipoib,
                                                        std::move(*queue_pair), std::move(administrator), ipoib.pkey},
                                             std::move(settings));
     for (const auto& [entry, underlay] : own_underlays) {
-        underlay->add_holder(link->paths(), entry, *port.roce->gids().find(entry));
+        underlay->add_holder(link->paths(), entry, *port.fabric->gids().find(entry));
     }
     interface.link = std::move(link);
     return {};

@@ -8,6 +8,7 @@
 
 namespace isthmus {
 
+class FabricAdministrator;
 class UnderlayLink;
 
 class Network {
@@ -19,8 +20,20 @@ public:
 
     Result<> build();
     void on_port_event(std::size_t port, PortEvent event);
+    /// Returns why the MAD was of no use.
+    std::optional<Drop> on_mad(const FabricPort& port, Lid source, Bytes payload);
+    /// Starts to give up what the fabrics hold for us.
+    void close();
+    bool is_closed() const;
+
+    /// Replaces the operator's list of the groups that an interface receives.
+    void set_subscriptions(InterfaceId id, std::set<IpAddress> groups);
 
     const Interfaces& interfaces() const { return interfaces_; }
+    /// Null unless the port is InfiniBand.
+    const std::shared_ptr<FabricAdministrator>& administrator(std::size_t port) const {
+        return administrators_.at(port);
+    }
     const Routes& routes() const { return routes_; }
     Neighbors& neighbors() { return neighbors_; }
     const Neighbors& neighbors() const { return neighbors_; }
@@ -28,7 +41,9 @@ public:
 private:
     using Underlays = std::map<GidIndex, UnderlayLink*>;
 
+    void tell_links(std::size_t port, PortEvent event);
     void add_interface(const config::Interface& configured);
+    std::shared_ptr<FabricAdministrator> make_administrator(std::size_t port);
     Underlays add_underlays(std::size_t port);
     UnderlayLink& add_underlay(std::size_t port, const std::vector<const config::GidEntry*>& entries);
     Result<> add_link(InterfaceId id, const Underlays& underlays);
@@ -40,6 +55,7 @@ private:
     Services services_;
     const config::Config& config_;
     const std::vector<OpenPort>& ports_;
+    std::vector<std::shared_ptr<FabricAdministrator>> administrators_;  // by port
     Interfaces interfaces_;
     Routes routes_;
     Neighbors neighbors_;

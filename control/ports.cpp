@@ -1,5 +1,7 @@
 #include "control/ports.hpp"
 
+#include "dataplane/fabric/ib_lab_port.hpp"
+#include "dataplane/fabric/roce_port.hpp"
 #include "lib/base/format.hpp"
 
 namespace isthmus {
@@ -40,15 +42,23 @@ Result<OpenPort> open_port(const config::Config& config, const config::Port& por
     if (port.type == config::PortType::ethernet) {
         return open;
     }
-    open.roce = std::make_unique<RocePort>(*open.ethernet, reclaimer, dataplane.channel());
-    open.ipoib = std::make_unique<IpoibPort>(dataplane.next_port_index(), *open.roce);
-    for (const config::GidEntry& entry : port.gids) {
-        const auto index = open.roce->add_gid(entry.on_port(open.ethernet->device().mac()));
-        if (!index) {
-            return tl::unexpected(error_at(config, entry.position, "GID entry " + entry.name, index.error()));
+    if (port.type == config::PortType::ib_lab) {
+        auto lab = std::make_unique<IbLabPort>(*open.ethernet, reclaimer, dataplane.channel());
+
+        open.gids.push_back(lab->entry());
+        open.fabric = std::move(lab);
+    } else {
+        auto roce = std::make_unique<RocePort>(*open.ethernet, reclaimer, dataplane.channel());
+        for (const config::GidEntry& entry : port.gids) {
+            const auto index = roce->add_gid(entry.on_port(open.ethernet->device().mac()));
+            if (!index) {
+                return tl::unexpected(error_at(config, entry.position, "GID entry " + entry.name, index.error()));
+            }
+            open.gids.push_back(*index);
         }
-        open.gids.push_back(*index);
+        open.fabric = std::move(roce);
     }
+    open.ipoib = std::make_unique<IpoibPort>(dataplane.next_port_index(), *open.fabric);
     return open;
 }
 

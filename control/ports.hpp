@@ -3,7 +3,7 @@
 
 #include "control/config/config.hpp"
 #include "dataplane/dataplane.hpp"
-#include "dataplane/fabric/roce_port.hpp"
+#include "dataplane/ethernet/ethernet_port.hpp"
 #include "dataplane/ipoib/ipoib_port.hpp"
 
 namespace isthmus {
@@ -11,10 +11,11 @@ namespace isthmus {
 /// The layers of one configured port. An `ethernet` port has only the first.
 struct OpenPort {
     std::unique_ptr<EthernetPort> ethernet;
-    std::unique_ptr<RocePort> roce;
+    std::unique_ptr<FabricPort> fabric;
     std::unique_ptr<IpoibPort> ipoib;
     std::vector<GidIndex> gids;  // in the order of the configuration
 
+    bool is_infiniband() const { return fabric && fabric->link_layer() == LinkLayer::infiniband; }
     Port& top() const { return ipoib ? static_cast<Port&>(*ipoib) : *ethernet; }
 };
 

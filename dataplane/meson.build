@@ -19,6 +19,7 @@ dataplane = declare_dependency(
       'ethernet/queues.cpp',
       'fabric/datagram_receive.cpp',
       'fabric/datagram_send.cpp',
+      'fabric/ib_lab_port.cpp',
       'fabric/roce_port.cpp',
       'fabric/soft_transport.cpp',
       'ip/ip_forward.cpp',

@@ -20,6 +20,7 @@ struct Packet {
     EtherType type{};
     Origin origin{};
     bool link_scoped = false;  // it has a link-local address
+    Lid source_lid;            // InfiniBand
 };
 
 /// Names a neighbour or a multicast group in the workers' tables.

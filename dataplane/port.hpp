@@ -42,7 +42,14 @@ struct Outbound {
     EtherType type{};
 };
 
-enum class PortEvent : std::uint8_t { active, down };
+/// The changes come only while the port is active.
+enum class PortEvent : std::uint8_t {
+    active,
+    down,
+    address_change,  // of its LID or GID
+    manager_change,  // or the same one has forgotten its clients
+    pkey_change,
+};
 
 class Port {
 public:

@@ -28,7 +28,7 @@ std::optional<Verdict> check_vcrc(Captured packet, Captured trailer) {
     if (!vcrc.is_whole()) {
         return Verdict::truncated;
     }
-    return std::ranges::equal(vcrc_of(packet.bytes), vcrc.bytes) ? Verdict::ok : Verdict::bad;
+    return std::ranges::equal(Vcrc{}.add(packet.bytes).trailer(), vcrc.bytes) ? Verdict::ok : Verdict::bad;
 }
 
 void read_extensions(Packet& packet, Extensions extensions, Bytes body) {

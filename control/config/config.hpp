@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,8 +19,9 @@ inline constexpr std::size_t max_workers = 64;
 inline constexpr std::size_t max_ports = 32;
 inline constexpr std::size_t max_interfaces = 4096;
 inline constexpr std::size_t max_vrfs = 1024;
-inline constexpr std::size_t max_next_hops = 64;  // of one route
-inline constexpr std::size_t max_peers = 256;     // of one interface
+inline constexpr std::size_t max_next_hops = 64;       // of one route
+inline constexpr std::size_t max_peers = 256;          // of one interface
+inline constexpr std::size_t max_subscriptions = 512;  // likewise
 
 /// Where something stands in the file, counted from 1. Kept for the faults that only show at start-up.
 struct Position {
@@ -29,7 +31,12 @@ struct Position {
 
 enum class Idle : std::uint8_t { sleep, poll };
 enum class Hugepages : std::uint8_t { automatic, on, off };
-enum class PortType : std::uint8_t { ethernet, roce };
+enum class PortType : std::uint8_t { ethernet, roce, ib_lab };
+
+constexpr std::string_view name_of(PortType type) {
+    constexpr std::array names{"ethernet", "roce", "ib-lab"};
+    return names.at(static_cast<std::size_t>(type));
+}
 
 struct Cpus {
     Position position;
@@ -74,7 +81,7 @@ struct Port {
     std::uint16_t mtu = 1500;
     std::vector<std::size_t> workers;     // positions in Cpus::workers; never empty
     std::optional<std::uint16_t> queues;  // absent: as the device and the workers suggest
-    std::vector<GidEntry> gids;           // on a roce port the first is always "default"
+    std::vector<GidEntry> gids;           // on a fabric port the first is always "default"
 };
 
 /// A node that gets its own copy of every multicast packet.
@@ -87,6 +94,8 @@ struct Ipoib {
     std::vector<std::size_t> gids;  // positions in Port::gids; never empty
     Pkey pkey = default_pkey;
     std::optional<Qpn> qpn;
+    Duration send_only_time = std::chrono::seconds{60};
+    // The next five are for RoCE. On InfiniBand `ib_mtu` is only what the port can carry.
     Qkey qkey;
     std::uint16_t ib_mtu = 0;
     std::uint8_t traffic_class = 0;
@@ -106,7 +115,8 @@ struct Interface {
     std::optional<IpAddress> link_local_address;  // absent: derived at start-up
     std::vector<Prefix> addresses;
     std::map<IpAddress, LinkAddress> neighbors;
-    std::optional<Ipoib> ipoib;  // present on fabric ports
+    std::set<IpAddress> multicast;  // the groups that it receives
+    std::optional<Ipoib> ipoib;     // present on fabric ports
 };
 
 struct NextHop {

@@ -23,6 +23,7 @@ struct PortDraft {
     std::vector<std::optional<isthmus::GidEntry>> gid_entries;  // beside Port::gids
     std::map<VlanId, std::size_t> vlan_users;                   // to positions in Config::interfaces
     std::map<Qpn, std::size_t> qpn_users;                       // likewise
+    std::map<std::uint16_t, std::size_t> partition_users;       // likewise, on InfiniBand
 };
 
 struct VrfDraft {
@@ -41,6 +42,7 @@ struct InterfaceDraft {
     std::set<IpAddress> broadcasts;
 
     bool is_on(PortType type) const { return port != nullptr && port->type == type; }
+    bool is_on_fabric() const { return is_on(PortType::roce) || is_on(PortType::ib_lab); }
     bool is_on_link(const IpAddress& address) const { return address.is_link_local() || on_link.find(address); }
 };
 

@@ -149,6 +149,10 @@ void read_gids(const Value& value, PortDraft& draft) {
         value.key().error("an ethernet port has no GID table; remove 'gids', or make it 'type: roce'");
         draft.type.reset();  // either may be the mistake, so its interfaces are held to neither type
     }
+    if (draft.type == PortType::ib_lab) {
+        value.key().error("an InfiniBand port has one GID, which the subnet manager gives it; remove 'gids'");
+        return;
+    }
     if (draft.is_unsupported) {
         return;
     }
@@ -170,7 +174,7 @@ void read_gids(const Value& value, PortDraft& draft) {
 }
 
 void print_gids(Printer& out, const Port& port) {
-    if (!port.gids.empty()) {
+    if (port.type == PortType::roce) {
         out.by_name(port.gids, [&](const GidEntry& entry) { keys.print(out, entry); });
     }
 }

@@ -12,7 +12,7 @@ void read_port(const Value& value, InterfaceDraft& draft) {
     }
     draft.interface.port = *index;
     draft.port = &draft.root.ports[*index];
-    if (draft.is_on(PortType::roce)) {
+    if (draft.is_on_fabric()) {
         start_ipoib(draft);
     } else if (draft.is_on(PortType::ethernet) && draft.port->is_mtu_known) {
         draft.interface.mtu = draft.port->port.mtu;
@@ -28,6 +28,8 @@ void read_vrf(const Value& value, InterfaceDraft& draft) {
 void read_interface_vlan(const Value& value, InterfaceDraft& draft) {
     if (draft.is_on(PortType::roce)) {
         value.key().error("on a roce port the VLAN belongs to the GID entry; move 'vlan' there");
+    } else if (draft.is_on(PortType::ib_lab)) {
+        value.key().error("InfiniBand has partitions instead of VLANs; use 'pkey'");
     } else {
         assign(draft.interface.vlan, read_vlan(value));
     }
@@ -172,6 +174,17 @@ void read_addresses(const Value& value, InterfaceDraft& draft) {
     }
 }
 
+void read_multicast(const Value& value, InterfaceDraft& draft) {
+    for (const Value& item : value.items(max_subscriptions)) {
+        const auto group = IpAddress::parse(item.text());
+        if (!group || !group->is_multicast()) {
+            item.expected("an IP multicast group, such as 239.1.2.3 or ff05::3");
+        } else if (check_family(item, *group, draft) && !draft.interface.multicast.insert(*group).second) {
+            item.error("{} is listed twice", to_string(*group));
+        }
+    }
+}
+
 std::vector<Key<InterfaceDraft, Interface>> all_keys() {
     std::vector<Key<InterfaceDraft, Interface>> keys{
         {"port", read_port,
@@ -182,6 +195,7 @@ std::vector<Key<InterfaceDraft, Interface>> all_keys() {
         {"link-local", read_link_local, print_link_local},
         {"addresses", read_addresses, [](Printer& out, const Interface& interface) { out.list(interface.addresses); }},
         {"neighbors", read_neighbors, [](Printer& out, const Interface& interface) { out.put(interface.neighbors); }},
+        {"multicast", read_multicast, [](Printer& out, const Interface& interface) { out.list(interface.multicast); }},
     };
     const auto ipoib = ipoib_keys();
     keys.insert(keys.begin() + 1, ipoib.begin(), ipoib.end());  // they depend on the port, and the MTU on them
@@ -215,8 +229,12 @@ void read_interface(const Value& value, InterfaceDraft& draft) {
         const Value* vlan = section.find("vlan");
         claim_vlan(vlan != nullptr ? *vlan : value.key(), draft);
     }
-    if (draft.is_on(PortType::roce) && section.find("gid") == nullptr) {
+    if (draft.is_on_fabric() && section.find("gid") == nullptr) {
         choose_gid(value.key(), draft);
+    }
+    if (draft.is_on(PortType::ib_lab) && section.is_sound({"pkey"})) {
+        const Value* pkey = section.find("pkey");
+        claim_partition(pkey != nullptr ? *pkey : value.key(), draft);
     }
     if (is_too_small_for_ipv6(interface)) {
         interface.ipv6 = false;

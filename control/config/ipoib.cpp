@@ -3,16 +3,15 @@
 #include <bit>
 
 #include "control/config/sections.hpp"
+#include "lib/ipoib/mgid.hpp"
 #include "lib/roce/group_address.hpp"
 #include "lib/roce/mtu.hpp"
 
 namespace isthmus::config {
 namespace {
 
-constexpr Qkey default_qkey{0x0b1b};
-
 void read_gid(const Value& value, InterfaceDraft& draft, Ipoib& ipoib) {
-    if (!draft.is_on(PortType::roce)) {
+    if (!draft.is_on_fabric()) {
         return;
     }
     const std::vector<Value> items = value.items(GidTable::capacity);
@@ -36,12 +35,12 @@ void print_gid(Printer& out, const Interface& interface, const Ipoib& ipoib) {
     out.list(ipoib.gids, [&](std::size_t gid) { out.put(out.config().ports[interface.port].gids[gid].name); });
 }
 
-void read_pkey(const Value& value, InterfaceDraft& /*draft*/, Ipoib& ipoib) {
+void read_pkey(const Value& value, InterfaceDraft& draft, Ipoib& ipoib) {
     assign(ipoib.pkey.value, read_number(value, 0, 0xffff));
     if (!ipoib.pkey.is_valid()) {
         value.error("pkey {} names partition 0, which is invalid; the default partition is {}", to_string(ipoib.pkey),
                     to_string(default_pkey));
-    } else if (!ipoib.pkey.is_full_member()) {
+    } else if (!ipoib.pkey.is_full_member() && !draft.is_on(PortType::ib_lab)) {  // there the port's table decides
         value.warning(
             "pkey {} makes the gateway a limited member, which other limited members cannot reach; a full "
             "member has {}",
@@ -197,6 +196,14 @@ void print_forward_to(Printer& out, const Interface& /*interface*/, const Ipoib&
     out.list(ipoib.forward_to, [&](std::size_t index) { out.put(out.config().interfaces[index].name); });
 }
 
+void read_send_only_time(const Value& value, InterfaceDraft& /*draft*/, Ipoib& ipoib) {
+    assign(ipoib.send_only_time, read_duration(value));
+}
+
+void print_send_only_time(Printer& out, const Interface& /*interface*/, const Ipoib& ipoib) {
+    out.put(format_duration(ipoib.send_only_time));
+}
+
 template <auto Field>
 void print_field(Printer& out, const Interface& /*interface*/, const Ipoib& ipoib) {
     out.put(ipoib.*Field);
@@ -226,6 +233,27 @@ Key<InterfaceDraft, Interface> ipoib_key(std::string_view name) {
     return {name, read, print};
 }
 
+/// A row for what the subnet manager decides on InfiniBand.
+template <auto Read, auto Print>
+Key<InterfaceDraft, Interface> roce_key(std::string_view name) {
+    constexpr auto read = [](const Value& value, InterfaceDraft& draft, Ipoib& ipoib) {
+        if (draft.is_on(PortType::ib_lab)) {
+            value.key().error(
+                "{} is for RoCE; on InfiniBand the link and its groups are as the subnet manager sets them for the "
+                "partition",
+                quote(value.key().text()));
+        } else {
+            Read(value, draft, ipoib);
+        }
+    };
+    constexpr auto print = [](Printer& out, const Interface& interface, const Ipoib& ipoib) {
+        if (out.config().ports[interface.port].type == PortType::roce) {
+            Print(out, interface, ipoib);
+        }
+    };
+    return ipoib_key<read, print>(name);
+}
+
 }  // namespace
 
 std::vector<Key<InterfaceDraft, Interface>> ipoib_keys() {
@@ -234,17 +262,18 @@ std::vector<Key<InterfaceDraft, Interface>> ipoib_keys() {
         ipoib_key<read_pkey, print_field<&Ipoib::pkey>>("pkey"),
         ipoib_key<read_qpn, print_field<&Ipoib::qpn>>("qpn"),
         ipoib_key<read_mode, print_mode>("mode"),
-        ipoib_key<read_qkey, print_field<&Ipoib::qkey>>("qkey"),
-        ipoib_key<read_ib_mtu, print_field<&Ipoib::ib_mtu>>("ib-mtu"),
-        ipoib_key<read_traffic_class, print_field<&Ipoib::traffic_class>>("traffic-class"),
-        ipoib_key<read_group_range, print_field<&Ipoib::group_range>>("group-range"),
-        ipoib_key<read_peers, print_peers>("peers"),
+        roce_key<read_qkey, print_field<&Ipoib::qkey>>("qkey"),
+        roce_key<read_ib_mtu, print_field<&Ipoib::ib_mtu>>("ib-mtu"),
+        roce_key<read_traffic_class, print_field<&Ipoib::traffic_class>>("traffic-class"),
+        roce_key<read_group_range, print_field<&Ipoib::group_range>>("group-range"),
+        roce_key<read_peers, print_peers>("peers"),
+        ipoib_key<read_send_only_time, print_send_only_time>("send-only-time"),
         ipoib_key<read_forward_to, print_forward_to>("forward-to"),
     };
 }
 
 void start_ipoib(InterfaceDraft& draft) {
-    draft.interface.ipoib = Ipoib{.qkey = default_qkey, .group_range = default_group_range()};
+    draft.interface.ipoib = Ipoib{.qkey = default_ipoib_qkey, .group_range = default_group_range()};
     if (draft.port->is_mtu_known) {
         set_ib_mtu(draft.interface, ib_mtu_within(draft.port->port.mtu));
     }
@@ -259,6 +288,17 @@ void choose_gid(const Value& place, InterfaceDraft& draft) {
     } else {
         place.error("'gid' is missing; port {} has several entries, such as {} and {}", quote(port.name),
                     quote(port.gids[1].name), quote(port.gids[2].name));
+    }
+}
+
+void claim_partition(const Value& place, InterfaceDraft& draft) {
+    const Pkey pkey = draft.interface.ipoib->pkey;
+    if (const auto [user, is_new] = draft.port->partition_users.try_emplace(pkey.partition(), draft.index); !is_new) {
+        place.error(
+            "interface {} is already in partition {} on port {}; give this one another 'pkey', or move its addresses "
+            "there",
+            quote(draft.root.config.interfaces[user->second].name), to_string(pkey.as_full_member()),
+            quote(draft.port->port.name));
     }
 }
 

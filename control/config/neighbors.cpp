@@ -31,7 +31,7 @@ std::optional<LinkAddress> read_neighbor_link_address(const Value& value, const 
     if (draft.is_on(PortType::ethernet)) {
         return read_link_address(value, LinkType::ethernet);
     }
-    if (!draft.is_on(PortType::roce)) {
+    if (!draft.is_on_fabric()) {
         const auto either = parse_link_address(value.text());
         return either ? either : value.expected("a link address of 6 or 20 bytes");
     }

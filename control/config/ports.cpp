@@ -8,15 +8,18 @@
 namespace isthmus::config {
 namespace {
 
+constexpr std::uint16_t default_lab_mtu = 2200;  // for an ib-mtu of 2048
+
 void read_type(const Value& value, PortDraft& draft) {
     const std::string word = lower_case(value.text());
-    if (word == "verbs" || word == "ib-lab") {
-        value.error("port type '{}' is not supported by this version; use ethernet or roce", word);
+    if (word == "verbs") {
+        value.error("port type '{}' is not supported by this version; use ethernet, roce or ib-lab", word);
         draft.is_unsupported = true;
         return;
     }
-    if (const auto choice = read_choice(value, {"ethernet", "roce"})) {
+    if (const auto choice = read_choice(value, {"ethernet", "roce", "ib-lab"})) {
         draft.type = draft.port.type = static_cast<PortType>(*choice);
+        draft.port.mtu = draft.type == PortType::ib_lab ? default_lab_mtu : draft.port.mtu;
     }
 }
 
@@ -50,9 +53,10 @@ void read_device(const Value& value, PortDraft& draft) {
 
 void read_mtu(const Value& value, PortDraft& draft) {
     auto mtu = read_number(value, smallest_ipv4_mtu, largest_port_mtu);
-    if (mtu && draft.type == PortType::roce && ib_mtu_within(*mtu) == 0) {
-        mtu = value.error("mtu {} is too small for RoCE: the smallest ib-mtu needs {} + {} bytes of headers = {}", *mtu,
-                          smallest_ib_mtu, roce_overhead, smallest_ib_mtu + roce_overhead);
+    if (mtu && draft.type && draft.type != PortType::ethernet && ib_mtu_within(*mtu) == 0) {
+        mtu = value.error("mtu {} is too small for {}: the smallest ib-mtu needs {} + {} bytes of headers = {}", *mtu,
+                          draft.type == PortType::roce ? "RoCE" : "InfiniBand", smallest_ib_mtu, roce_overhead,
+                          smallest_ib_mtu + roce_overhead);
     }
     assign(draft.port.mtu, mtu);
     draft.is_mtu_known = mtu.has_value();
@@ -92,8 +96,7 @@ void refuse_verbs_key(const Value& value, PortDraft& draft) {
 
 const Keys<PortDraft, Port> keys{
     {
-        {"type", read_type,
-         [](Printer& out, const Port& port) { out.put(port.type == PortType::roce ? "roce" : "ethernet"); }},
+        {"type", read_type, [](Printer& out, const Port& port) { out.put(std::string{name_of(port.type)}); }},
         {"device", read_device, [](Printer& out, const Port& port) { out.put(port.device); }},
         {"mac", [](const Value& value, PortDraft& draft) { draft.port.mac = read_mac(value); },
          [](Printer& out, const Port& port) { out.put(port.mac); }},
@@ -115,11 +118,11 @@ void read_port(const Value& value, PortDraft& draft) {
     std::iota(port.workers.begin(), port.workers.end(), 0);
 
     const Section section = keys.read(value, draft);
-    section.require(value.key(), "type", "give ethernet or roce");
+    section.require(value.key(), "type", "give ethernet, roce or ib-lab");
     if (!draft.is_unsupported) {
         section.require(value.key(), "device", "give a PCI address or a DPDK device, such as net_tap0,iface=lan0");
     }
-    if (draft.type == PortType::roce && port.gids.empty()) {
+    if (draft.type && draft.type != PortType::ethernet && port.gids.empty()) {
         add_default_gid(draft);
     }
 }

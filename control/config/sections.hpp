@@ -44,6 +44,8 @@ std::vector<Key<InterfaceDraft, Interface>> ipoib_keys();
 void start_ipoib(InterfaceDraft& draft);
 /// For an interface that names no entry.
 void choose_gid(const Value& place, InterfaceDraft& draft);
+/// The subnet administrator knows one membership for each port and group, so a partition has one interface.
+void claim_partition(const Value& place, InterfaceDraft& draft);
 /// Reports at `place` if none of the interface's GID entries leads to `remote`.
 void check_reachable(const Value& place, const Gid& remote, const InterfaceDraft& draft);
 

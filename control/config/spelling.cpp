@@ -33,22 +33,6 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 }  // namespace
 
-std::string excerpt(std::string_view text) {
-    constexpr std::size_t longest = 80;
-    if (text.size() <= longest) {
-        return printable(text);
-    }
-    std::size_t cut = longest;
-    while (cut > 0 && (text[cut] & 0xc0) == 0x80) {  // not inside a UTF-8 character
-        --cut;
-    }
-    return printable(text.substr(0, cut)) + "...";
-}
-
-std::string quote(std::string_view text) {
-    return fmt::format("'{}'", excerpt(text));
-}
-
 std::string lower_case(std::string_view text) {
     std::string result{text};
     for (char& character : result) {

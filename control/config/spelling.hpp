@@ -6,12 +6,9 @@
 #include <string>
 #include <string_view>
 
-namespace isthmus::config {
+#include "lib/base/text.hpp"
 
-/// Printable and cut to a length that suits a message.
-std::string excerpt(std::string_view text);
-/// The excerpt, in quotes.
-std::string quote(std::string_view text);
+namespace isthmus::config {
 
 std::string lower_case(std::string_view text);
 

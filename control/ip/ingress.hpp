@@ -10,6 +10,7 @@ struct Ingress {
     const Interface& interface;
     GidIndex entry;
     Origin origin{};
+    Lid source_lid;
 };
 
 }  // namespace isthmus

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "control/link/link.hpp"
 
@@ -15,6 +16,7 @@ struct Interface {
     std::vector<Prefix> addresses;  // with the link-local one, if it speaks IPv6
     bool is_underlay = false;
     std::vector<InterfaceId> open_to;
+    std::set<IpAddress> subscriptions;  // the operator's
     std::unique_ptr<Link> link;
 
     bool owns(const IpAddress& address) const;

@@ -14,12 +14,17 @@ struct Attachment {
     InterfaceId interface{};
     IpoibPort& port;
     std::unique_ptr<QueuePair> queue_pair;
-    std::unique_ptr<SubnetAdministrator> administrator;
+    std::shared_ptr<SubnetAdministrator> administrator;
     Pkey pkey;
-    std::uint16_t mtu = 0;  // of IP packets; zero until the broadcast group is joined
+    std::uint16_t mtu = 0;  // of IP packets; zero while the link has no P_Key or no broadcast group
 
-    /// Null if the port refuses the address.
+    bool is_managed() const { return port.fabric().link_layer() == LinkLayer::infiniband; }
+
+    /// Null if the link is down, or the port refuses the address.
     std::unique_ptr<Endpoint> make_endpoint(const AddressVector& to, Qpn qpn, std::uint16_t ib_mtu) const {
+        if (mtu == 0) {
+            return nullptr;
+        }
         auto handle = queue_pair->create_address_handle(to, qpn);
         if (!handle) {
             log::debug("{}: {}", name, handle.error().message);

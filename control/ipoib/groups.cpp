@@ -11,13 +11,14 @@ constexpr std::size_t most_groups = 1024;
 
 }  // namespace
 
-Groups::Groups(const Attachment& attachment, const Paths& paths, GidIndex entry,
-               std::function<void(const GroupRecord&)> on_broadcast)
+Groups::Groups(const Attachment& attachment, const Paths& paths, GidIndex entry, Duration send_only_time,
+               BroadcastWatcher& watcher)
     : attachment_(attachment),
       paths_(paths),
       entry_(entry),
       broadcast_(broadcast_mgid(attachment.pkey)),
-      on_broadcast_(std::move(on_broadcast)),
+      watcher_(watcher),
+      memberships_({send_only_time, random_seed()}),
       timer_(attachment.services.loop, [this] {
           const auto was_used = [&](const Gid& mgid) {
               return attachment_.services.tables.groups.take_use(destination(mgid));
@@ -53,11 +54,24 @@ void Groups::on_peer_change() {
     }
 }
 
+void Groups::refresh() {
+    apply(memberships_.refresh(EventLoop::now()));
+}
+
+void Groups::remake_endpoints() const {
+    for (const auto& [mgid, group] : memberships_.groups()) {
+        if (group.record) {
+            publish(mgid, *group.record);
+        }
+    }
+}
+
 std::vector<GroupStatus> Groups::status() const {
     std::vector<GroupStatus> result;
     for (const auto& [mgid, group] : memberships_.groups()) {
         const std::string address = group.record ? to_string(IpAddress::from_gid(group.record->destination.gid)) : "";
-        result.push_back({entry_, to_string(mgid), address, group.held});
+        result.push_back(
+            {entry_, to_string(mgid), address, group.held, group.record ? group.record->destination.lid : Lid{}});
     }
     return result;
 }
@@ -66,17 +80,15 @@ void Groups::apply(const Memberships::Actions& actions) {
     const Services& services = attachment_.services;
     const Overloaded carry_out{
         [&](const Memberships::Join& request) { join(request); },
-        [&](const Memberships::Leave& leave) {
-            attachment_.administrator->leave({entry_, leave.mgid, attachment_.pkey, leave.state},
-                                             [this, mgid = leave.mgid](const Result<>& /*gone either way*/) {
-                                                 apply(memberships_.left(mgid, EventLoop::now()));
-                                             });
-        },
+        [&](const Memberships::Leave& request) { leave(request); },
         [&](const Memberships::Publish& group) { publish(group.mgid, group.record); },
         [&](const Memberships::Withdraw& group) {
             services.tables.groups.withdraw(destination(group.mgid));
             services.tables.reclaimer.then(
                 [this, mgid = group.mgid] { apply(memberships_.drained(mgid, EventLoop::now())); });
+            if (group.mgid == broadcast_) {
+                watcher_.on_broadcast_lost();
+            }
         },
         [&](const Memberships::Attach& group) {
             if (const auto attached = attachment_.queue_pair->attach(group.record.destination); !attached) {
@@ -95,14 +107,28 @@ void Groups::apply(const Memberships::Actions& actions) {
 
 void Groups::join(const Memberships::Join& join) {
     const auto on_answer = [this, mgid = join.mgid](const Result<GroupRecord>& answer) {
-        if (!answer) {
-            log::debug("{}: cannot join {}: {}", attachment_.name, mgid, answer.error().message);
-        } else if (mgid == broadcast_) {
-            on_broadcast_(*answer);
+        if (answer) {
+            if (mgid == broadcast_) {
+                watcher_.on_broadcast_joined(*answer);
+            }
+            apply(memberships_.joined(mgid, *answer, EventLoop::now()));
+            return;
         }
-        apply(memberships_.joined(mgid, answer ? std::optional{*answer} : std::nullopt, EventLoop::now()));
+        log::debug("{}: cannot join {}: {}", attachment_.name, mgid, answer.error().message);
+        apply(answer.error().unanswered ? memberships_.unanswered(mgid, EventLoop::now())
+                                        : memberships_.refused(mgid, EventLoop::now()));
+        if (mgid == broadcast_) {
+            watcher_.on_broadcast_failed(answer.error());
+        }
     };
     attachment_.administrator->join({entry_, join.mgid, attachment_.pkey, join.state}, on_answer);
+}
+
+void Groups::leave(const Memberships::Leave& leave) {
+    const auto on_answer = [this, mgid = leave.mgid](const Result<>& answer) {
+        apply(answer ? memberships_.left(mgid, EventLoop::now()) : memberships_.unanswered(mgid, EventLoop::now()));
+    };
+    attachment_.administrator->leave({entry_, leave.mgid, attachment_.pkey, leave.state}, on_answer);
 }
 
 void Groups::publish(const Gid& mgid, const GroupRecord& record) const {
@@ -111,6 +137,9 @@ void Groups::publish(const Gid& mgid, const GroupRecord& record) const {
         group->endpoints = paths_.make_peer_endpoints(entry_);
     } else if (auto endpoint = attachment_.make_endpoint(record.destination, multicast_qpn, record.mtu)) {
         group->endpoints.push_back(std::move(endpoint));
+    }
+    if (attachment_.services.tables.groups.take_use(destination(mgid))) {
+        group->use.set();  // the one that it replaces had been used
     }
     attachment_.services.tables.groups.publish(destination(mgid), std::move(group));
     attachment_.services.channel.settle(destination(mgid));

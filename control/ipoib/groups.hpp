@@ -9,15 +9,27 @@ namespace isthmus {
 
 class Groups {
 public:
-    /// `on_broadcast` gets the link's parameters, before anything is sent or attached with them.
-    Groups(const Attachment& attachment, const Paths& paths, GidIndex entry,
-           std::function<void(const GroupRecord&)> on_broadcast);
+    class BroadcastWatcher {
+    public:
+        /// Comes before anything is sent or attached with the record's parameters.
+        virtual void on_broadcast_joined(const GroupRecord& record) = 0;
+        virtual void on_broadcast_failed(const Error& cause) = 0;
+        virtual void on_broadcast_lost() = 0;
+
+    protected:
+        ~BroadcastWatcher() = default;
+    };
+
+    Groups(const Attachment& attachment, const Paths& paths, GidIndex entry, Duration send_only_time,
+           BroadcastWatcher& watcher);
 
     void subscribe(const Gid& mgid);
     void unsubscribe(const Gid& mgid);
     void send(const Gid& mgid, EtherType type, Bytes packet) const;
     void on_miss(const Gid& mgid);
     void on_peer_change();
+    void refresh();
+    void remake_endpoints() const;
 
     GidIndex entry() const { return entry_; }
     Destination destination(const Gid& mgid) const { return Destination::group(attachment_.interface, entry_, mgid); }
@@ -26,13 +38,14 @@ public:
 private:
     void apply(const Memberships::Actions& actions);
     void join(const Memberships::Join& join);
+    void leave(const Memberships::Leave& leave);
     void publish(const Gid& mgid, const GroupRecord& record) const;
 
     const Attachment& attachment_;
     const Paths& paths_;
     GidIndex entry_;
     Gid broadcast_;
-    std::function<void(const GroupRecord&)> on_broadcast_;
+    BroadcastWatcher& watcher_;
     Memberships memberships_;
     Trigger timer_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/ipoib/mgid.hpp"
+#include "lib/sa/diagnosis.hpp"
 
 namespace isthmus {
 
@@ -12,7 +13,7 @@ IpoibLink::IpoibLink(Attachment attachment, Settings settings)
       settings_(std::move(settings)),
       paths_(attachment_, [this] { std::ranges::for_each(groups_, &Groups::on_peer_change); }) {
     for (const GidIndex entry : settings_.entries) {
-        groups_.emplace_back(attachment_, paths_, entry, [this](const GroupRecord& record) { on_broadcast(record); })
+        groups_.emplace_back(attachment_, paths_, entry, settings_.send_only_time, *this)
             .subscribe(broadcast_mgid(attachment_.pkey));
     }
     const std::vector<Station> own = stations();
@@ -24,6 +25,15 @@ IpoibLink::IpoibLink(Attachment attachment, Settings settings)
             paths_.add_peer(*station);
         }
     }
+}
+
+std::string IpoibLink::problem() const {
+    if (const auto port = attachment_.port.fabric().query_port()) {
+        if (const Result<> active = sa::check_active(*port); !active) {
+            return active.error().message;
+        }
+    }
+    return port_active_ && !is_up() ? problem_ : Link::problem();
 }
 
 std::vector<Station> IpoibLink::stations() const {
@@ -51,21 +61,24 @@ void IpoibLink::send_to_group(GidIndex entry, const IpAddress& group, EtherType 
 
 // Other groups are joined after the broadcast group, whose parameters they copy.
 void IpoibLink::subscribe(const IpAddress& group) {
-    const Gid& mgid = subscriptions_.emplace_back(mgid_for(group, attachment_.pkey));
+    const Gid mgid = mgid_for(group, attachment_.pkey);
+    if (deferred_subscriptions_) {
+        deferred_subscriptions_->insert(mgid);
+        return;
+    }
     for (Groups& groups : groups_) {
-        if (attributes_) {
-            groups.subscribe(mgid);
-        }
+        groups.subscribe(mgid);
     }
 }
 
 void IpoibLink::unsubscribe(const IpAddress& group) {
     const Gid mgid = mgid_for(group, attachment_.pkey);
-    if (const auto found = std::ranges::find(subscriptions_, mgid); found != subscriptions_.end()) {
-        subscriptions_.erase(found);
-        for (Groups& groups : groups_) {
-            groups.unsubscribe(mgid);
-        }
+    if (deferred_subscriptions_) {
+        deferred_subscriptions_->extract(mgid);
+        return;
+    }
+    for (Groups& groups : groups_) {
+        groups.unsubscribe(mgid);
     }
 }
 
@@ -88,28 +101,100 @@ void IpoibLink::on_group_miss(const Destination& group) {
 }
 
 void IpoibLink::on_port_event(PortEvent event) {
-    port_active_ = event == PortEvent::active;
-    on_change();
-}
-
-void IpoibLink::on_broadcast(const GroupRecord& record) {
-    if (attributes_) {
-        return;  // the same group, joined through another entry
-    }
-    const QueuePair::Attributes attributes{attachment_.pkey, record.qkey, record.mtu, settings_.entries};
-    if (const auto configured = attachment_.queue_pair->configure(attributes); !configured) {
-        log::error("{}: stays down: {}", attachment_.name, configured.error().message);
+    port_active_ = event != PortEvent::down;
+    if (!port_active_) {
+        on_change();
         return;
     }
-    attributes_ = attributes;
-    attachment_.mtu = std::min<std::uint16_t>(settings_.mtu_limit, record.mtu - sizeof(IpoibHeader));
+    const bool key_changed = update_key();
+    if (key_changed || event == PortEvent::active || event == PortEvent::address_change) {
+        reconfigure();
+    }
+    // Only a subnet manager can have changed anything meanwhile.
+    if (attachment_.is_managed() && key_ && (key_changed || event != PortEvent::pkey_change)) {
+        refresh();
+    }
+}
+
+bool IpoibLink::update_key() {
+    const auto port = attachment_.port.fabric().query_port();
+    const Result<Pkey> key = port ? sa::check_partition(attachment_.pkey, *port) : attachment_.pkey;
+    if (!key) {
+        report(key.error());
+        return std::exchange(key_, std::nullopt).has_value();
+    }
+    const bool changed = std::exchange(key_, *key) != *key;
+    if (changed && port && !key->is_full_member()) {
+        log::warning("{}: the port is only a limited member of partition {}, so other limited members cannot reach it",
+                     attachment_.name, key->as_full_member());
+    }
+    return changed;
+}
+
+void IpoibLink::on_broadcast_joined(const GroupRecord& record) {
+    // The destination differs between the entries of a RoCE link, and says nothing about the link itself.
+    if (const Parameters parameters{record.qkey, record.mtu}; std::exchange(parameters_, parameters) == parameters) {
+        return;
+    }
+    reconfigure();
     for (Groups& groups : groups_) {
-        for (const Gid& mgid : subscriptions_) {
+        for (const Gid& mgid : deferred_subscriptions_.value_or(std::multiset<Gid>{})) {
             groups.subscribe(mgid);
         }
     }
-    paths_.restart();
+    if (!std::exchange(deferred_subscriptions_, std::nullopt)) {
+        services().loop.post([this] { std::ranges::for_each(groups_, &Groups::refresh); });
+    }
+    paths_.refresh();
+}
+
+void IpoibLink::on_broadcast_failed(const Error& cause) {
+    if (!port_active_ || !key_) {
+        return;  // that is the cause, and it has been reported
+    }
+    if (is_up() || cause.unanswered) {
+        problem_ = cause.message;
+    } else {
+        report(cause);
+    }
+}
+
+void IpoibLink::on_broadcast_lost() {
+    if (std::exchange(parameters_, std::nullopt)) {
+        reconfigure();
+    }
+}
+
+void IpoibLink::reconfigure() {
+    attachment_.mtu = 0;
+    if (!key_ || !parameters_) {
+        attachment_.queue_pair->reset();
+    } else if (const Result<> configured =
+                   attachment_.queue_pair->configure({*key_, parameters_->qkey, parameters_->mtu, settings_.entries});
+               !configured) {
+        report(configured.error());
+    } else {
+        attachment_.mtu = std::min<std::uint16_t>(settings_.mtu_limit, parameters_->mtu - sizeof(IpoibHeader));
+        if (!std::exchange(reported_, {}).empty()) {
+            log::info("{}: is up, with MTU {}", attachment_.name, attachment_.mtu);
+        }
+    }
+    paths_.remake_endpoints();
+    std::ranges::for_each(groups_, &Groups::remake_endpoints);
     on_change();
+}
+
+void IpoibLink::refresh() {
+    std::ranges::for_each(groups_, &Groups::refresh);
+    paths_.refresh();
+}
+
+// Joins are repeated for ever, but each cause is named once.
+void IpoibLink::report(const Error& cause) {
+    problem_ = cause.message;
+    if (std::exchange(reported_, cause.message) != cause.message) {
+        log::warning("{}: is down: {}", attachment_.name, cause.message);
+    }
 }
 
 }  // namespace isthmus

@@ -2,16 +2,18 @@
 #pragma once
 
 #include <list>
+#include <set>
 
 #include "control/ipoib/groups.hpp"
 
 namespace isthmus {
 
-class IpoibLink final : public Link {
+class IpoibLink final : public Link, public Groups::BroadcastWatcher {
 public:
     struct Settings {
         std::vector<GidIndex> entries;
         std::uint16_t mtu_limit = 0;
+        Duration send_only_time{};
         std::vector<IpoibAddress> peers;
     };
 
@@ -19,6 +21,7 @@ public:
 
     LinkType type() const override { return LinkType::ipoib; }
     bool is_up() const override { return port_active_ && mtu() != 0; }
+    std::string problem() const override;
     std::uint16_t mtu() const override { return attachment_.mtu; }
     std::vector<Station> stations() const override;
     bool reaches(const Station& station) const override;
@@ -30,6 +33,8 @@ public:
 
     void install(const IpAddress& neighbor, const Station& station) override { paths_.install(neighbor, station); }
     void withdraw(const IpAddress& neighbor) override { paths_.withdraw(neighbor); }
+    void on_heard(const Station& station, Lid source) override { paths_.on_heard(station, source); }
+    Lid lid_of(const Station& station) const override { return paths_.lid_of(station); }
 
     void subscribe(const IpAddress& group) override;
     void unsubscribe(const IpAddress& group) override;
@@ -40,19 +45,41 @@ public:
 
     PathHolder& paths() { return paths_; }
     Qpn qpn() const { return attachment_.queue_pair->qpn(); }
-    /// Absent until the broadcast group is joined.
-    const std::optional<QueuePair::Attributes>& attributes() const { return attributes_; }
+    SubnetAdministrator& administrator() const { return *attachment_.administrator; }
+    /// The one in its packets. On InfiniBand the port's table decides whether that is a full member's.
+    Pkey pkey() const { return key_.value_or(attachment_.pkey); }
+    std::optional<Qkey> qkey() const { return parameters_ ? std::optional{parameters_->qkey} : std::nullopt; }
 
 private:
-    void on_broadcast(const GroupRecord& record);
+    /// What the broadcast group lays down for the link.
+    struct Parameters {
+        Qkey qkey;
+        std::uint16_t mtu = 0;
+
+        bool operator==(const Parameters&) const = default;
+    };
+
+    void on_broadcast_joined(const GroupRecord& record) override;
+    void on_broadcast_failed(const Error& cause) override;
+    void on_broadcast_lost() override;
+
+    /// True if it has changed.
+    bool update_key();
+    /// Brings the queue pair and every endpoint in line with the key, the parameters and the port's address.
+    void reconfigure();
+    void refresh();
+    void report(const Error& cause);
 
     Attachment attachment_;
     Settings settings_;
     Paths paths_;
-    std::list<Groups> groups_;  // for each entry
-    std::vector<Gid> subscriptions_;
-    std::optional<QueuePair::Attributes> attributes_;
+    std::list<Groups> groups_;                                                 // for each entry
+    std::optional<std::multiset<Gid>> deferred_subscriptions_{std::in_place};  // until the first broadcast join
+    std::optional<Pkey> key_;
+    std::optional<Parameters> parameters_;
     bool port_active_ = false;
+    std::string problem_ = "the broadcast group is not joined yet";
+    std::string reported_;
 };
 
 }  // namespace isthmus

@@ -2,12 +2,16 @@
 
 #include <algorithm>
 
+#include "lib/base/back_off.hpp"
+
 namespace isthmus {
 namespace {
 
 constexpr std::size_t most_waiting_per_path = 8;
 constexpr std::size_t most_waiting = 4096;
-constexpr Duration peer_retry_time = std::chrono::milliseconds{200};
+// For a path that is in use but could not be confirmed, and for one that packets keep asking for in vain.
+constexpr BackOff retry_in_use{std::chrono::milliseconds{400}, std::chrono::seconds{30}};
+constexpr BackOff retry_missing{std::chrono::milliseconds{200}, std::chrono::seconds{1}};
 
 template <class Map>
 auto paths_through(Map& paths, GidIndex entry, const std::optional<Gid>& gid) {
@@ -21,7 +25,7 @@ auto paths_through(Map& paths, GidIndex entry, const std::optional<Gid>& gid) {
 Paths::Paths(const Attachment& attachment, std::function<void()> on_peer_change)
     : attachment_(attachment),
       on_peer_change_(std::move(on_peer_change)),
-      peer_timer_(attachment.services.loop, [this] { retry_peers(); }) {}
+      retry_timer_(attachment.services.loop, [this] { retry(); }) {}
 
 void Paths::install(const IpAddress& neighbor, const Station& station) {
     const Key key = key_of(station);
@@ -35,6 +39,10 @@ void Paths::install(const IpAddress& neighbor, const Station& station) {
     path.neighbors[neighbor] = qpn_of(station);
     if (path.record) {
         attachment_.services.set_endpoint(attachment_.interface, neighbor, make_endpoint(path, qpn_of(station)));
+        return;
+    }
+    if (!path.querying && EventLoop::now() < path.quiet_until) {
+        attachment_.services.set_endpoint(attachment_.interface, neighbor, nullptr);
         return;
     }
     if (moved) {
@@ -51,8 +59,11 @@ void Paths::withdraw(const IpAddress& neighbor) {
 void Paths::send_to(const Station& station, EtherType type, Bytes packet) {
     const Key key = key_of(station);
     Path& path = paths_[key];
-    if (path.record) {
+    if (path.record && !path.suspect) {
         transmit(path, qpn_of(station), type, packet);
+    } else if (attachment_.mtu == 0) {
+        attachment_.services.count_drop(Drop::interface_down);
+        forget_if_unused(key);
     } else if (path.waiting.size() < most_waiting_per_path && waiting_count_ < most_waiting) {
         path.waiting.push_back({qpn_of(station), type, {packet.begin(), packet.end()}});
         ++waiting_count_;
@@ -80,10 +91,33 @@ std::vector<std::unique_ptr<Endpoint>> Paths::make_peer_endpoints(GidIndex entry
     return endpoints;
 }
 
-void Paths::restart() {
+void Paths::on_heard(const Station& station, Lid source) {
+    if (const Lid known = lid_of(station); known != Lid{} && known != source) {
+        const Key key = key_of(station);
+        if (Path& path = paths_.at(key); EventLoop::now() >= path.quiet_until) {
+            query(key, path);
+            path.suspect = path.querying;
+        }
+    }
+}
+
+Lid Paths::lid_of(const Station& station) const {
+    const auto known = paths_.find(key_of(station));
+    return known != paths_.end() && known->second.record ? known->second.record->destination.lid : Lid{};
+}
+
+void Paths::refresh() {
     for (auto& [key, path] : paths_) {
-        path.record.reset();
+        path.failures = 0;
         query(key, path);
+    }
+}
+
+void Paths::remake_endpoints() const {
+    for (const auto& [key, path] : paths_) {
+        if (path.record) {
+            set_endpoints(path);
+        }
     }
 }
 
@@ -94,8 +128,7 @@ bool Paths::holds_path(GidIndex entry, const std::optional<Gid>& gid) const {
 
 void Paths::refresh_path(GidIndex entry, const std::optional<Gid>& gid) {
     for (auto [path, last] = paths_through(paths_, entry, gid); path != last; ++path) {
-        path->second.outdated = path->second.querying;
-        query(path->first, path->second);
+        ask_again(path->first, path->second);
     }
 }
 
@@ -119,23 +152,51 @@ void Paths::query(const Key& key, Path& path) {
                                           [this, key](const Result<PathRecord>& answer) { on_answer(key, answer); });
 }
 
+void Paths::ask_again(const Key& key, Path& path) {
+    path.outdated = path.querying;
+    query(key, path);
+}
+
+void Paths::set_endpoints(const Path& path) const {
+    for (const auto& [neighbor, qpn] : path.neighbors) {
+        attachment_.services.set_endpoint(attachment_.interface, neighbor, make_endpoint(path, qpn));
+    }
+}
+
+// A subnet administrator in trouble says little about the fabric, which goes on forwarding, so the old path stays until
+// a new one is known or its neighbours stop answering. On RoCE the answer is the underlay's own.
+void Paths::on_failure(const Key& key, Path& path) {
+    if (!attachment_.is_managed()) {
+        path.record.reset();
+    }
+    path.quiet_until = EventLoop::now() + retry_missing.after(path.failures, random_seed());
+    if (path.record || path.is_peer) {
+        retries_.set(
+            key, path.record ? EventLoop::now() + retry_in_use.after(path.failures, random_seed()) : path.quiet_until);
+        retry_timer_.fire_at(retries_.earliest());
+    }
+    ++path.failures;
+}
+
 void Paths::on_answer(const Key& key, const Result<PathRecord>& answer) {
-    const auto known = paths_.find(key);
-    if (known == paths_.end()) {
-        return;
-    }
-    Path& path = known->second;
+    Path& path = paths_.at(key);
+    const std::optional<PathRecord> before = path.record;
     path.querying = false;
-    if (!answer) {
+    if (answer) {
+        path.record = *answer;
+        path.failures = 0;
+        retries_.cancel(key);
+    } else {
         log::debug("{}: no path to {}: {}", attachment_.name, key.second, answer.error().message);
+        on_failure(key, path);
     }
-    const std::optional<PathRecord> record = answer ? std::optional{*answer} : std::nullopt;
-    const bool changed = std::exchange(path.record, record) != record;
+    const bool changed = path.record != before;
+    if (std::exchange(path.suspect, false) && !changed) {
+        path.quiet_until = EventLoop::now() + retry_missing.longest;  // a port may have several LIDs
+    }
     // Without a path, workers that hold packets must hear of it even if nothing changed.
-    if (changed || !record) {
-        for (const auto& [neighbor, qpn] : path.neighbors) {
-            attachment_.services.set_endpoint(attachment_.interface, neighbor, make_endpoint(path, qpn));
-        }
+    if (changed || !path.record) {
+        set_endpoints(path);
     }
     waiting_count_ -= path.waiting.size();
     for (const Waiting& waiting : std::exchange(path.waiting, {})) {
@@ -144,9 +205,7 @@ void Paths::on_answer(const Key& key, const Result<PathRecord>& answer) {
     if (path.is_peer && changed) {
         on_peer_change_();
     }
-    if (path.is_peer && !record) {
-        peer_timer_.fire_in(peer_retry_time);
-    }
+
     if (std::exchange(path.outdated, false)) {
         query(key, path);
     }
@@ -162,17 +221,17 @@ void Paths::unlink(const IpAddress& neighbor) {
 
 void Paths::forget_if_unused(const Key& key) {
     const Path& path = paths_.at(key);
-    if (path.neighbors.empty() && path.waiting.empty() && !path.is_peer) {
+    if (path.neighbors.empty() && path.waiting.empty() && !path.is_peer && !path.querying) {
+        retries_.cancel(key);
         paths_.erase(key);
     }
 }
 
-void Paths::retry_peers() {
-    for (const Station& peer : peers_) {
-        if (Path& path = paths_.at(key_of(peer)); !path.record) {
-            query(key_of(peer), path);
-        }
+void Paths::retry() {
+    while (const auto key = retries_.take_due(EventLoop::now())) {
+        query(*key, paths_.at(*key));
     }
+    retry_timer_.fire_at(retries_.earliest());
 }
 
 }  // namespace isthmus

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "control/ipoib/attachment.hpp"
+#include "lib/base/deadlines.hpp"
 #include "lib/neighbor/neighbor.hpp"
 
 namespace isthmus {
@@ -23,8 +24,13 @@ public:
     /// For those whose path is known.
     std::vector<std::unique_ptr<Endpoint>> make_peer_endpoints(GidIndex entry) const;
 
-    /// Asks for every path, now that the link is up, and makes every endpoint anew.
-    void restart();
+    /// A station that speaks from another LID than its path's has moved.
+    void on_heard(const Station& station, Lid source);
+    Lid lid_of(const Station& station) const;
+
+    /// Asks for every path again. The old ones are used until the answers come.
+    void refresh();
+    void remake_endpoints() const;
 
     bool holds_path(GidIndex entry, const std::optional<Gid>& gid) const override;
     void refresh_path(GidIndex entry, const std::optional<Gid>& gid) override;
@@ -41,7 +47,10 @@ private:
         std::optional<PathRecord> record;
         bool querying = false;
         bool outdated = false;  // the open query may give an answer that is old already
+        bool suspect = false;   // our own packets wait for the open query, though there is a record
         bool is_peer = false;
+        unsigned failures = 0;
+        Instant quiet_until;  // traffic causes no query before this
         std::map<IpAddress, Qpn> neighbors;
         std::vector<Waiting> waiting;
     };
@@ -52,10 +61,13 @@ private:
     std::unique_ptr<Endpoint> make_endpoint(const Path& path, Qpn qpn) const;
     void transmit(const Path& path, Qpn qpn, EtherType type, Bytes packet) const;
     void query(const Key& key, Path& path);
+    void ask_again(const Key& key, Path& path);
+    void set_endpoints(const Path& path) const;
+    void on_failure(const Key& key, Path& path);
     void on_answer(const Key& key, const Result<PathRecord>& answer);
     void unlink(const IpAddress& neighbor);
     void forget_if_unused(const Key& key);
-    void retry_peers();
+    void retry();
 
     const Attachment& attachment_;
     std::function<void()> on_peer_change_;
@@ -63,7 +75,8 @@ private:
     std::map<IpAddress, Key> path_of_;
     std::vector<Station> peers_;
     std::size_t waiting_count_ = 0;
-    Trigger peer_timer_;
+    Deadlines<Key> retries_;
+    Trigger retry_timer_;
 };
 
 }  // namespace isthmus

@@ -16,6 +16,8 @@ public:
     virtual ~SubnetAdministrator() = default;
 
     virtual void query_path(const PathQuery& query, Answer<PathRecord> answer) = 0;
+    /// Without joining it.
+    virtual void query_group(const MemberRequest& request, Answer<GroupRecord> answer) = 0;
     virtual void join(const MemberRequest& request, Answer<GroupRecord> answer) = 0;
     virtual void leave(const MemberRequest& request, Answer<void> answer) = 0;
 };

@@ -15,6 +15,7 @@ struct GroupStatus {
     std::string group;    // an IP group, or on IPoIB an MGID
     std::string address;  // what it is sent to
     JoinState state = JoinState::none;
+    Lid lid;  // InfiniBand
 };
 
 class Link {
@@ -29,6 +30,8 @@ public:
 
     virtual LinkType type() const = 0;
     virtual bool is_up() const = 0;
+    /// Why it is down, for the operator. Empty if it is up.
+    virtual std::string problem() const { return is_up() ? "" : "the port's link is down"; }
     /// Zero while nothing can be sent.
     virtual std::uint16_t mtu() const = 0;
     /// Our own addresses: one on Ethernet, and on IPoIB one for each GID entry.
@@ -52,6 +55,10 @@ public:
     /// Makes the neighbour's endpoint, now or when its path is known.
     virtual void install(const IpAddress& neighbor, const Station& station) = 0;
     virtual void withdraw(const IpAddress& neighbor) = 0;
+    /// A packet of the station's came from this LID. Only InfiniBand has any.
+    virtual void on_heard(const Station& /*station*/, Lid /*source*/) {}
+    /// The one that packets for the station go to, or zero.
+    virtual Lid lid_of(const Station& /*station*/) const { return {}; }
     /// Whether anything has gone to the neighbour since this was last asked.
     virtual bool was_used(const IpAddress& neighbor) {
         return services_.tables.endpoints.take_use(Destination::neighbor(interface_, neighbor));

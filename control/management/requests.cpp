@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
-#include "control/management/topics.hpp"
+#include "control/gateway.hpp"
+#include "control/management/queries.hpp"
+#include "lib/base/format.hpp"
+#include "lib/base/text.hpp"
 
 namespace isthmus {
 namespace {
@@ -28,6 +31,59 @@ std::string to_text(const Row& row) {
     return row.dump(-1, ' ', false, Row::error_handler_t::replace);
 }
 
+std::string to_text(const std::string& key, const Result<Row>& result) {
+    return to_text(result ? Row::object({{key, *result}}) : Row{{"error", result.error().message}});
+}
+
+/// Empty if the request has no such text.
+std::string text_in(const Row& request, const std::string& key) {
+    return request.contains(key) && request[key].is_string() ? request[key].get<std::string>() : "";
+}
+
+// Row by row, because a tree of a million routes would take ten times the memory of its text.
+std::string show(const Gateway& gateway, const Topic& topic) {
+    std::string answer = "{\"" + std::string{topic.name} + "\":[";
+    topic.list(gateway, [&](const Row& row) { answer.append(answer.back() == '[' ? "" : ",").append(to_text(row)); });
+    return answer + "]}";
+}
+
+std::optional<Query> query_in(const Row& request) {
+    Query query{text_in(request, "query"), text_in(request, "port"), IpAddress::parse(text_in(request, "target"))};
+    if ((query.kind != "path" && query.kind != "group" && query.kind != "port") ||
+        request.contains("target") != query.target.has_value()) {
+        return std::nullopt;
+    }
+    if (request.contains("pkey")) {
+        if (!request["pkey"].is_number_unsigned() || request["pkey"] > UINT16_MAX) {
+            return std::nullopt;
+        }
+        query.pkey = Pkey{request["pkey"].get<std::uint16_t>()};
+    }
+    return query;
+}
+
+Result<Row> change_subscription(Network& network, const Row& request) {
+    const std::string action = text_in(request, "multicast");
+    const auto group = IpAddress::parse(text_in(request, "group"));
+    if ((action != "join" && action != "leave") || !group || !group->is_multicast()) {
+        return fail("this gateway does not know the request; it may be older than this command");
+    }
+    const std::string name = text_in(request, "interface");
+    const auto interface = std::ranges::find(network.interfaces(), name, &Interface::name);
+    if (interface == network.interfaces().end() || interface->is_underlay) {
+        return fail("there is no interface {}; `isthmus show interfaces` lists them", quote(name));
+    }
+    std::set<IpAddress> groups = interface->subscriptions;
+    if (action == "leave" && groups.erase(*group) == 0) {
+        return fail("interface {} has no subscription to {}", name, *group);
+    }
+    if (action == "join" && groups.insert(*group).second && groups.size() > config::max_subscriptions) {
+        return fail("an interface has at most {} subscriptions", config::max_subscriptions);
+    }
+    network.set_subscriptions(interface->id, std::move(groups));
+    return subscriptions_of(*interface);
+}
+
 }  // namespace
 
 std::vector<std::string> show_topics() {
@@ -37,18 +93,16 @@ std::vector<std::string> show_topics() {
     return names;
 }
 
-std::string answer_request(const Gateway& gateway, std::string_view request) {
+void answer_request(Gateway& gateway, std::string_view request, const Reply& reply) {
     const Row parsed = Row::parse(request, nullptr, false);
-    const bool is_show = parsed.is_object() && parsed.contains("show") && parsed["show"].is_string();
-    const auto* topic =
-        is_show ? std::ranges::find(topics, parsed["show"].get<std::string>(), &Topic::name) : topics.end();
-    if (topic == topics.end()) {
-        return to_text({{"error", "this gateway does not know the request; it may be older than this command"}});
+    const auto* topic = std::ranges::find(topics, text_in(parsed, "show"), &Topic::name);
+    if (topic != topics.end()) {
+        reply(show(gateway, *topic));
+    } else if (const auto query = query_in(parsed)) {
+        run_query(gateway, *query, [reply, kind = query->kind](const Result<Row>& row) { reply(to_text(kind, row)); });
+    } else {
+        reply(to_text("subscriptions", change_subscription(gateway.network(), parsed)));
     }
-    // Row by row, because a tree of a million routes would take ten times the memory of its text.
-    std::string answer = "{\"" + std::string{topic->name} + "\":[";
-    topic->list(gateway, [&](const Row& row) { answer.append(answer.back() == '[' ? "" : ",").append(to_text(row)); });
-    return answer + "]}";
 }
 
 }  // namespace isthmus

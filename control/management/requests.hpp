@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -9,7 +10,9 @@ class Gateway;
 
 std::vector<std::string> show_topics();
 
-/// Answers {"show": TOPIC} with {TOPIC: [row, ...]}, and anything else with {"error": cause}.
-std::string answer_request(const Gateway& gateway, std::string_view request);
+using Reply = std::function<void(std::string)>;
+
+/// Both are JSON: see docs/commands.md. What fails is answered with {"error": cause}.
+void answer_request(Gateway& gateway, std::string_view request, const Reply& reply);
 
 }  // namespace isthmus

@@ -57,7 +57,7 @@ void ManagementServer::accept(int descriptor) {
         return;
     }
     socket.release();
-    clients_.emplace(client, Connection{client, bufferevent_free});
+    clients_.emplace(client, std::shared_ptr<bufferevent>{client, bufferevent_free});
     const auto on_readable = [](bufferevent* from, void* self) { static_cast<ManagementServer*>(self)->read(from); };
     const auto on_written = [](bufferevent* to, void* self) {
         static_cast<ManagementServer*>(self)->clients_.erase(to);
@@ -75,9 +75,13 @@ void ManagementServer::read(bufferevent* client) {
     std::size_t length = 0;
     const std::unique_ptr<char, void (*)(void*)> line{evbuffer_readln(input, &length, EVBUFFER_EOL_LF), std::free};
     if (line) {
-        const std::string answer = handler_({line.get(), length}) + "\n";
         bufferevent_disable(client, EV_READ);
-        bufferevent_write(client, answer.data(), answer.size());
+        handler_({line.get(), length}, [connection = std::weak_ptr{clients_.at(client)}](std::string answer) {
+            if (const auto open = connection.lock()) {
+                answer += '\n';
+                bufferevent_write(open.get(), answer.data(), answer.size());
+            }
+        });
     } else if (evbuffer_get_length(input) > longest_request) {
         clients_.erase(client);
     }

@@ -13,7 +13,8 @@ namespace isthmus {
 
 class ManagementServer {
 public:
-    using Handler = std::function<std::string(std::string_view request)>;
+    /// It replies once, at once or later.
+    using Handler = std::function<void(std::string_view request, const std::function<void(std::string)>& reply)>;
 
     /// The caller holds the instance's lock.
     static Result<std::unique_ptr<ManagementServer>> listen(EventLoop& loop, const std::string& instance,
@@ -23,8 +24,6 @@ public:
     ~ManagementServer();
 
 private:
-    using Connection = std::unique_ptr<bufferevent, void (*)(bufferevent*)>;
-
     ManagementServer(EventLoop& loop, std::string path, Handler handler);
     void accept(int descriptor);
     void read(bufferevent* client);
@@ -33,7 +32,7 @@ private:
     std::string path_;
     Handler handler_;
     std::unique_ptr<evconnlistener, void (*)(evconnlistener*)> listener_;
-    std::map<bufferevent*, Connection> clients_;
+    std::map<bufferevent*, std::shared_ptr<bufferevent>> clients_;
 };
 
 }  // namespace isthmus

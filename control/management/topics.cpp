@@ -15,6 +15,18 @@ Row vlan_or_null(VlanId vlan) {
     return vlan.is_tagged() ? Row(vlan.value) : Row();
 }
 
+Row lid_or_null(Lid lid) {
+    return lid == Lid{} ? Row() : Row(lid.value);
+}
+
+Row abilities_of(const OpenPort& port) {
+    if (!port.fabric) {
+        return Row::array({"ip"});
+    }
+    return port.is_infiniband() ? Row{"ip-over-ib", "subnet-manager", "qp1-sa", "qp1-cm"}
+                                : Row{"ip-over-ib", "roce-v1", "roce-v2", "local-sa", "qp1-cm"};
+}
+
 /// The name of a GID entry on the interface's port.
 Row gid_name(const Gateway& gateway, const Interface& interface, GidIndex entry) {
     const std::vector<GidIndex>& indexes = gateway.ports()[interface.port].gids;
@@ -38,22 +50,32 @@ void add_traffic(const Dataplane& dataplane, InterfaceId interface, const std::s
 
 }  // namespace
 
+Row subscriptions_of(const Interface& interface) {
+    Row groups = Row::array();
+    for (const IpAddress& group : interface.subscriptions) {
+        groups.push_back(to_string(group));
+    }
+    return groups;
+}
+
 void list_ports(const Gateway& gateway, const RowSink& emit) {
     for (std::size_t index = 0; index < gateway.ports().size(); ++index) {
         const config::Port& configured = gateway.config().ports[index];
         const OpenPort& port = gateway.ports()[index];
         const Device& device = port.ethernet->device();
         const Device::Statistics statistics = device.statistics();
+        const bool is_up = port.is_infiniband()
+                               ? port.fabric->query_port().value_or(PortInfo{}).state == PortState::active
+                               : device.link_is_up();
         emit({{"name", configured.name},
-              {"type", port.roce ? "roce" : "ethernet"},
+              {"type", config::name_of(configured.type)},
               {"device", configured.device},
               {"driver", device.driver_name()},
               {"mac", to_string(device.mac())},
               {"mtu", configured.mtu},
-              {"link", device.link_is_up() ? "up" : "down"},
-              {"link_layer", to_string(port.roce ? port.roce->link_layer() : LinkLayer::ethernet)},
-              {"supports",
-               port.roce ? Row{"ip-over-ib", "roce-v1", "roce-v2", "local-sa", "qp1-cm"} : Row::array({"ip"})},
+              {"link", is_up ? "up" : "down"},
+              {"link_layer", to_string(port.fabric ? port.fabric->link_layer() : LinkLayer::ethernet)},
+              {"supports", abilities_of(port)},
               {"rx_queues", device.rx_queues()},
               {"tx_queues", device.tx_queues()},
               {"rx_packets", statistics.rx_packets},
@@ -79,14 +101,16 @@ void list_interfaces(const Gateway& gateway, const RowSink& emit) {
                 {"type", ipoib != nullptr ? "ipoib" : "ethernet"},
                 {"vrf", config.vrfs[interface.vrf]},
                 {"state", interface.link->is_up() ? "up" : "down"},
+                {"problem", interface.link->is_up() ? Row() : Row(interface.link->problem())},
                 {"mtu", interface.link->mtu()},
                 {"vlan", vlan_or_null(configured.vlan)},
                 {"link_address", stations.empty() ? Row() : Row(to_string(stations.front().address))},
                 {"addresses", Row::array()},
-                {"pkey", ipoib != nullptr ? Row(configured.ipoib->pkey.value) : Row()},
-                {"qkey", ipoib != nullptr && ipoib->attributes() ? Row(ipoib->attributes()->qkey.value) : Row()},
+                {"pkey", ipoib != nullptr ? Row(ipoib->pkey().value) : Row()},
+                {"qkey", ipoib != nullptr && ipoib->qkey() ? Row(ipoib->qkey()->value) : Row()},
                 {"qpn", ipoib != nullptr ? Row(ipoib->qpn().value) : Row()},
-                {"gids", Row::array()}};
+                {"gids", Row::array()},
+                {"subscriptions", subscriptions_of(interface)}};
         for (const Prefix& address : interface.addresses) {
             row["addresses"].push_back(to_string(address));
         }
@@ -105,7 +129,7 @@ void list_gids(const Gateway& gateway, const RowSink& emit) {
         const OpenPort& open = gateway.ports()[port];
         for (std::size_t position = 0; position < open.gids.size(); ++position) {
             const config::GidEntry& configured = config.ports[port].gids[position];
-            const GidEntry* const entry = open.roce->gids().find(open.gids[position]);
+            const GidEntry* const entry = open.fabric->gids().find(open.gids[position]);
             if (entry == nullptr) {
                 continue;
             }
@@ -120,10 +144,10 @@ void list_gids(const Gateway& gateway, const RowSink& emit) {
                   {"name", configured.name},
                   {"index", open.gids[position].slot()},
                   {"gid", to_string(key.gid)},
-                  {"roce", to_string(key.version)},
-                  {"network", to_string(key.network_type())},
+                  {"roce", open.is_infiniband() ? Row() : Row(to_string(key.version))},
+                  {"network", to_string(open.is_infiniband() ? NetworkType::infiniband : key.network_type())},
                   {"vlan", vlan_or_null(key.vlan)},
-                  {"mac", to_string(key.mac)},
+                  {"mac", open.is_infiniband() ? Row() : Row(to_string(key.mac))},
                   {"gateway", text_or_null(configured.gateway)},
                   {"interfaces", users}});
         }
@@ -158,7 +182,8 @@ void list_neighbors(const Gateway& gateway, const RowSink& emit) {
               {"address", to_string(key.address)},
               {"link_address", entry.station ? Row(to_string(entry.station->address)) : Row()},
               {"state", to_string(entry.state)},
-              {"gid", entry.station ? gid_name(gateway, interface, entry.station->entry) : Row()}});
+              {"gid", entry.station ? gid_name(gateway, interface, entry.station->entry) : Row()},
+              {"lid", lid_or_null(entry.station ? interface.link->lid_of(*entry.station) : Lid{})}});
     }
 }
 
@@ -170,7 +195,8 @@ void list_groups(const Gateway& gateway, const RowSink& emit) {
                   {"gid", gid_name(gateway, interface, group.entry)},
                   {"group", group.group},
                   {"address", group.address.empty() ? Row() : Row(group.address)},
-                  {"membership", receives(group.state) ? "full" : without_receiving}});
+                  {"membership", receives(group.state) ? "full" : without_receiving},
+                  {"lid", lid_or_null(group.lid)}});
         }
     }
 }

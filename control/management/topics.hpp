@@ -8,9 +8,12 @@
 namespace isthmus {
 
 class Gateway;
+struct Interface;
 
 using Row = nlohmann::ordered_json;
 using RowSink = std::function<void(const Row&)>;
+
+Row subscriptions_of(const Interface& interface);
 
 void list_ports(const Gateway& gateway, const RowSink& emit);
 void list_interfaces(const Gateway& gateway, const RowSink& emit);

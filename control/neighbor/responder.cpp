@@ -37,6 +37,7 @@ std::optional<Drop> Responder::on_arp(const Ingress& ingress, Bytes packet) {
     if (interface.owns(arp->sender)) {
         return on_own_address(ingress, arp->sender, sender.address);
     }
+    interface.link->on_heard(sender, ingress.source_lid);
     const bool is_request = arp->operation == Arp::Operation::request;
     const bool asks_for_us = is_request && interface.owns(arp->target);
     const bool known = neighbors_.hear({interface.id, arp->sender},
@@ -61,6 +62,9 @@ std::optional<Drop> Responder::on_discovery(const Ingress& ingress, const IpPack
     const auto sender = sender_of(ingress, *message);
     if (sender && !interface.link->reaches(*sender)) {
         return Drop::source_unreachable;
+    }
+    if (sender) {
+        interface.link->on_heard(*sender, ingress.source_lid);
     }
     if (message->type == Discovery::Type::solicitation) {
         return on_solicitation(ingress, *own, *message);

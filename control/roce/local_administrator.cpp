@@ -10,6 +10,10 @@ void LocalAdministrator::query_path(const PathQuery& query, Answer<PathRecord> a
     loop_.post([this, query, answer = std::move(answer)] { find_path(query, answer); });
 }
 
+void LocalAdministrator::query_group(const MemberRequest& request, Answer<GroupRecord> answer) {
+    loop_.post([this, request, answer = std::move(answer)] { answer(find_group(request)); });
+}
+
 void LocalAdministrator::join(const MemberRequest& request, Answer<GroupRecord> answer) {
     loop_.post([this, request, answer = std::move(answer)] { answer(add_member(request)); });
 }
@@ -59,6 +63,10 @@ void LocalAdministrator::find_path(const PathQuery& query, const Answer<PathReco
             return PathRecord{address(query.entry, version, query.destination, found), settings_.mtu};
         }));
     };
+    if (query.destination == entry->key.gid) {
+        with_mac(entry->key.mac);
+        return;
+    }
     UnderlayLink& underlay = *settings_.underlays.at(query.entry);
     const auto next_hop =
         IpAddress::from_gid(entry->is_on_link(query.destination) ? query.destination : *entry->gateway);
@@ -70,17 +78,24 @@ void LocalAdministrator::find_path(const PathQuery& query, const Answer<PathReco
     }
 }
 
-Result<GroupRecord> LocalAdministrator::add_member(const MemberRequest& request) {
+Result<GroupRecord> LocalAdministrator::find_group(const MemberRequest& request) const {
     return entry_at(request.entry).map([&](const GidEntry& entry) {
         const auto group =
             IpAddress::from_gid(group_address(request.mgid, entry.key.network_type(), settings_.group_range));
+        return GroupRecord{address(request.entry, entry.key.version, group.gid(), multicast_mac(group)), settings_.qkey,
+                           settings_.mtu};
+    });
+}
+
+Result<GroupRecord> LocalAdministrator::add_member(const MemberRequest& request) {
+    return find_group(request).map([&](const GroupRecord& record) {
+        const auto group = IpAddress::from_gid(record.destination.gid);
         // Switches cannot snoop on RoCEv1, and flood it.
-        if (receives(request.state) && entry.key.version == RoceVersion::v2 &&
+        if (receives(request.state) && entry_at(request.entry)->key.version == RoceVersion::v2 &&
             reported_.emplace(std::pair{request.entry, request.mgid}, group).second) {
             settings_.underlays.at(request.entry)->subscribe(group);
         }
-        return GroupRecord{address(request.entry, entry.key.version, group.gid(), multicast_mac(group)), settings_.qkey,
-                           settings_.mtu};
+        return record;
     });
 }
 

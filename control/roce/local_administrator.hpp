@@ -22,6 +22,7 @@ public:
         : loop_(loop), port_(port), settings_(std::move(settings)) {}
 
     void query_path(const PathQuery& query, Answer<PathRecord> answer) override;
+    void query_group(const MemberRequest& request, Answer<GroupRecord> answer) override;
     void join(const MemberRequest& request, Answer<GroupRecord> answer) override;
     void leave(const MemberRequest& request, Answer<void> answer) override;
 
@@ -29,6 +30,7 @@ private:
     Result<GidEntry> entry_at(GidIndex index) const;
     AddressVector address(GidIndex index, RoceVersion version, const Gid& gid, const MacAddress& mac) const;
     void find_path(const PathQuery& query, const Answer<PathRecord>& answer);
+    Result<GroupRecord> find_group(const MemberRequest& request) const;
     Result<GroupRecord> add_member(const MemberRequest& request);
 
     EventLoop& loop_;

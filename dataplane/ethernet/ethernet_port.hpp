@@ -30,7 +30,7 @@ public:
     void bind(const Binding& binding);
     std::unique_ptr<Endpoint> make_endpoint(const Binding& from, const MacAddress& to, std::uint16_t mtu);
 
-    Device& device() { return *device_; }
+    Device& device() const { return *device_; }
     Queues& queues() { return *queues_; }
 
 private:

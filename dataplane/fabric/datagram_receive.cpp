@@ -61,7 +61,7 @@ public:
         const Qpn qpn = datagram->bth.destination();
         const Receiver* const receiver = state_.receiver(qpn);
         if (receiver == nullptr) [[unlikely]] {
-            if (qpn == multicast_qpn) {
+            if (qpn == multicast_qpn && link_layer_ == LinkLayer::ethernet) {
                 return take_peer_copy(arrival, *datagram, *gid);
             }
             return qpn == subnet_management_qpn ? Drop::management_unsupported : Drop::unknown_qp;
@@ -101,13 +101,13 @@ private:
         rte_mbuf* const mbuf = arrival.mbuf;
         const auto* bth = header_at<Bth>(head_of(mbuf), arrival.bth_offset);
         if (bth == nullptr || mbuf->pkt_len < arrival.bth_offset + sizeof(Bth) + icrc_size) [[unlikely]] {
-            return Drop::roce_truncated;
+            return Drop::transport_truncated;
         }
         if (!icrc_is_good_) [[unlikely]] {
             return Drop::bad_icrc;
         }
         if (bth->version() != 0) [[unlikely]] {
-            return Drop::roce_malformed;
+            return Drop::transport_malformed;
         }
         std::size_t headers = arrival.bth_offset + sizeof(Datagram);
         if (bth->opcode != Opcode::ud_send_only) [[unlikely]] {
@@ -118,7 +118,7 @@ private:
         }
         const std::size_t overhead = headers + bth->pad_count() + icrc_size;
         if (mbuf->data_len < headers || mbuf->pkt_len < overhead) [[unlikely]] {
-            return Drop::roce_truncated;
+            return Drop::transport_truncated;
         }
         datagram = reinterpret_cast<const Datagram*>(bth);
         const std::size_t payload_size = mbuf->pkt_len - overhead;
@@ -149,12 +149,13 @@ private:
 
     bool is_carried(const rte_mbuf* mbuf) const {
         const auto* mad = header_at<Mad>(head_of(mbuf));
-        return mad != nullptr && carries(link_layer_, mad->management_class);
+        return carries(link_layer_, mad != nullptr ? mad->management_class : ManagementClass{});
     }
 
     void complete(rte_mbuf* mbuf, const Arrival& arrival, const Datagram& datagram, const Receiver& receiver,
                   GidIndex entry, bool multicast) {
-        completions_.emplace(mbuf, receiver.context, entry, datagram.deth.source(), arrival.type, multicast);
+        completions_.emplace(mbuf, receiver.context, entry, datagram.deth.source(), arrival.type, multicast,
+                             arrival.source_lid);
     }
 
     [[gnu::cold]] std::optional<Drop> take_multicast(const Arrival& arrival) {

@@ -9,6 +9,7 @@
 #include "dataplane/port.hpp"
 #include "lib/ib/address_vector.hpp"
 #include "lib/ib/management.hpp"
+#include "lib/ib/port_info.hpp"
 
 namespace isthmus {
 
@@ -35,6 +36,7 @@ struct Completion {
     Qpn source;
     NetworkType network{};
     bool multicast = false;
+    Lid source_lid;  // zero on RoCE
 };
 
 /// An unreliable-datagram queue pair. It receives nothing until it is configured, and nothing once it is destroyed.
@@ -51,6 +53,8 @@ public:
 
     virtual Qpn qpn() const = 0;
     virtual Result<> configure(const Attributes& attributes) = 0;
+    /// Makes it as it was before it was configured, but for its attachments.
+    virtual void reset() = 0;
     virtual Result<std::unique_ptr<AddressHandle>> create_address_handle(const AddressVector& to, Qpn qpn) = 0;
     /// Attachments are counted. A queue pair never gets its own multicast back.
     virtual Result<> attach(const AddressVector& group) = 0;
@@ -70,6 +74,8 @@ public:
     virtual void post_send(Worker& worker, std::span<SendRequest> requests) = 0;
 
     virtual LinkLayer link_layer() const = 0;
+    /// Fails at once where there is no subnet management.
+    virtual Result<PortInfo> query_port() const = 0;
     /// Valid until the table next changes.
     virtual const GidTable& gids() const = 0;
     /// `context` comes back in its completions. Without a QPN it gets the lowest free one.

@@ -30,7 +30,7 @@ void RocePort::poll(Worker& worker, Burst<Completion>& completions) {
         const auto fault = read_network_header(frame, head_of(mbuf), arrival);
         if (fault || arrival.packet_size > mbuf->pkt_len) [[unlikely]] {
             arrivals.pop();
-            worker.drop(mbuf, fault.value_or(Drop::roce_truncated));
+            worker.drop(mbuf, fault.value_or(Drop::transport_truncated));
             continue;
         }
         truncate(mbuf, arrival.packet_size);

@@ -14,11 +14,17 @@ public:
     void poll(Worker& worker, Burst<Completion>& completions) override;
 
     LinkLayer link_layer() const override { return LinkLayer::ethernet; }
+    Result<PortInfo> query_port() const override {
+        return failure_of(check_carried(link_layer(), ManagementClass::subnet_lid_routed));
+    }
     std::optional<PortEvent> poll_event() override { return underlay_.poll_event(); }
 
 private:
     DatagramTemplate frame(const GidKey& source, const AddressVector& to, const DatagramRoute& route) const override {
         return DatagramTemplate::for_roce(source, to, route);
+    }
+    GidKey group_key(const GidKey& member, const AddressVector& group) const override {
+        return {group.gid, group.mac, member.vlan, member.version};
     }
     void transmit(Worker& worker, std::span<rte_mbuf*> frames) override;
 

@@ -44,13 +44,17 @@ public:
         return {};
     }
 
+    void reset() override {
+        transport_.change([&](TransportState& state) { state.receiver(qpn_)->accepts.reset(); });
+    }
+
     Result<std::unique_ptr<AddressHandle>> create_address_handle(const AddressVector& to, Qpn qpn) override {
         return transport_.create_address_handle(qpn_, to, qpn);
     }
 
     Result<> attach(const AddressVector& group) override {
         return transport_.entry_for(qpn_, group.entry).map([&](const GidEntry& entry) {
-            const Attachment attachment{{group.gid, group.mac, entry.key.vlan, entry.key.version}, qpn_, group.entry};
+            const Attachment attachment{transport_.group_key(entry.key, group), qpn_, group.entry};
             transport_.change([&](TransportState& state) {
                 auto& all = state.attachments;
                 all.insert(std::ranges::upper_bound(all, attachment.order(), {}, &Attachment::order), attachment);
@@ -126,6 +130,13 @@ void SoftTransport::remove_gid(GidIndex index) {
             receiver.accepts.reset(index.slot());
         }
         std::erase_if(state.attachments, [&](const Attachment& attachment) { return attachment.entry == index; });
+    });
+}
+
+void SoftTransport::readdress(GidIndex index, const GidKey& key, Pkey management_key) {
+    change([&](TransportState& state) {
+        state.gids.readdress(index, key);
+        state.receiver(general_services_qpn)->pkey = management_key;
     });
 }
 

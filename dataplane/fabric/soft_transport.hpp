@@ -35,6 +35,11 @@ protected:
     /// Worker: checks each packet, and completes it on the queue pairs that it is for.
     void receive(Worker& worker, std::span<const Arrival> arrivals, Burst<Completion>& completions) const;
 
+    /// For a port whose address, and whose P_Key for management, are given to it.
+    void readdress(GidIndex index, const GidKey& key, Pkey management_key);
+
+    /// What the group's packets are matched on, for a member with this entry.
+    virtual GidKey group_key(const GidKey& member, const AddressVector& group) const = 0;
     virtual DatagramTemplate frame(const GidKey& source, const AddressVector& to, const DatagramRoute& route) const = 0;
     /// Worker.
     virtual void transmit(Worker& worker, std::span<rte_mbuf*> frames) = 0;

@@ -26,14 +26,15 @@ void IpoibPort::poll(Worker& worker) {
         rte_mbuf* const mbuf = completion.mbuf;
         const auto* header = header_at<IpoibHeader>(head_of(mbuf));
         if (completion.context == Completion::management) [[unlikely]] {
-            worker.punt(EventClass::management, event::MadArrived{mbuf}, mbuf);
+            worker.punt(EventClass::management, event::MadArrived{mbuf, &fabric_, completion.source_lid}, mbuf);
         } else if (header == nullptr) [[unlikely]] {
             worker.drop(mbuf, Drop::ipoib_truncated);
         } else {
             pull(mbuf, sizeof *header);
             packets.emplace(mbuf, completion.entry, static_cast<InterfaceId>(completion.context),
                             EtherType{header->ether_type.value()},
-                            completion.multicast ? Origin::link_group : Origin::link_unicast);
+                            completion.multicast ? Origin::link_group : Origin::link_unicast, false,
+                            completion.source_lid);
         }
     }
     ip_input(worker, packets);

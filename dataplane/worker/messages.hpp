@@ -10,6 +10,7 @@ namespace isthmus {
 
 class AddressHandle;
 class FabricPort;
+class IbLabPort;
 struct Endpoint;
 
 namespace event {
@@ -31,14 +32,32 @@ struct Miss {
 /// A management datagram from a port's QP1.
 struct MadArrived {
     rte_mbuf* mbuf = nullptr;
+    const FabricPort* port = nullptr;
+    Lid source;
+};
+/// What the lab's switch says about a port.
+struct LabStatusArrived {
+    rte_mbuf* mbuf = nullptr;
+    IbLabPort* port = nullptr;
 };
 
 }  // namespace event
-using Event = std::variant<event::Arrived, event::Undeliverable, event::Miss, event::MadArrived>;
+using Event =
+    std::variant<event::Arrived, event::Undeliverable, event::Miss, event::MadArrived, event::LabStatusArrived>;
 
 /// Each class has a rate limit of its own, so that a flood of one cannot starve another.
-enum class EventClass : std::uint8_t { resolution, miss, own_miss, group_query, local, too_big, error, management };
-inline constexpr std::size_t event_class_count = 8;
+enum class EventClass : std::uint8_t {
+    resolution,
+    miss,
+    own_miss,
+    group_query,
+    local,
+    too_big,
+    error,
+    management,
+    lab_status
+};
+inline constexpr std::size_t event_class_count = 9;
 
 namespace command {
 

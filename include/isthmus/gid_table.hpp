@@ -72,6 +72,10 @@ public:
     /// False if there is no such entry.
     bool remove(GidIndex index);
 
+    /// Gives an entry another key under the same index, for a port that is told its address. False if there is no such
+    /// entry, or if another has that key.
+    bool readdress(GidIndex index, const GidKey& key);
+
     /// The one entry that a unicast packet with these headers belongs to, or null.
     const Row* match(const GidKey& key) const {
         for (std::size_t bucket = first_bucket(key); buckets_[bucket] != 0; bucket = (bucket + 1) % bucket_count) {

@@ -21,12 +21,13 @@ enum class Drop : std::uint8_t {
     unknown_vlan,
     foreign_mac,
     unknown_ether_type,
-    // RoCE and the transport
-    roce_truncated,
-    roce_malformed,
+    // The transport
+    transport_truncated,
+    transport_malformed,
     no_gid_entry,
     source_unreachable,
     bad_icrc,
+    bad_vcrc,
     unsupported_opcode,
     unknown_qp,
     gid_not_accepted,
@@ -38,6 +39,9 @@ enum class Drop : std::uint8_t {
     stale_gid_entry,
     management_unsupported,
     no_connection_manager,
+    mad_malformed,
+    mad_unsolicited,
+    lab_status_malformed,
     ipoib_truncated,
     // IP
     ip_truncated,

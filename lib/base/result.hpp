@@ -9,6 +9,7 @@ namespace isthmus {
 
 struct Error {
     std::string message;
+    bool unanswered = false;  // a request got no answer, so it may or may not have been carried out
 };
 
 template <class T = void>

@@ -2,6 +2,8 @@
 
 #include <isthmus/gid_table.hpp>
 
+#include "lib/ib/link_codes.hpp"
+
 namespace isthmus {
 
 /// Everything needed to address a packet to a port or a group: verbs' ibv_ah_attr.
@@ -12,7 +14,9 @@ struct AddressVector {
     MacAddress mac;  // RoCE: the next hop's
     std::uint8_t service_level = 0;
     std::uint8_t traffic_class = 0;
-    std::uint8_t hop_limit = 0;
+    std::uint8_t hop_limit = 0;  // InfiniBand: unicast has a GRH only if this is not zero
+    Rate rate;                   // InfiniBand
+    std::uint32_t flow_label = 0;
 
     bool operator==(const AddressVector&) const = default;
 };

@@ -1,16 +1,16 @@
 #include "lib/ib/datagram_template.hpp"
 
-#include "lib/net/ethernet.hpp"
-
 namespace isthmus {
 
+DatagramTemplate::DatagramTemplate(NetworkType type, const DatagramRoute& route) : type_(type) {
+    prepend(bytes_of(Deth{route.qkey.value, route.source.value}));
+    prepend(bytes_of(Bth{.opcode = Opcode::ud_send_only,
+                         .partition_key = route.pkey.value,
+                         .congestion_and_qpn = route.destination.value}));
+}
+
 DatagramTemplate DatagramTemplate::for_roce(const GidKey& source, const AddressVector& to, const DatagramRoute& route) {
-    DatagramTemplate result;
-    result.type_ = source.network_type();
-    result.prepend(bytes_of(Deth{route.qkey.value, route.source.value}));
-    result.prepend(bytes_of(Bth{.opcode = Opcode::ud_send_only,
-                                .partition_key = route.pkey.value,
-                                .congestion_and_qpn = route.destination.value}));
+    DatagramTemplate result{source.network_type(), route};
     if (source.version == RoceVersion::v2) {
         // The checksum stays zero, as adapters leave it: the ICRC covers the packet.
         result.prepend(bytes_of(UdpHeader{.destination_port = roce_v2_udp_port}));
@@ -29,20 +29,43 @@ DatagramTemplate DatagramTemplate::for_roce(const GidKey& source, const AddressV
     } else {
         const bool v1 = source.version == RoceVersion::v1;
         ether_type = v1 ? EtherType::roce_v1 : EtherType::ipv6;
-        result.prepend(bytes_of(Grh{.version_class_flow = 6U << 28 | to.traffic_class << 20,
-                                    .next_header = v1 ? Grh::next_is_bth : static_cast<std::uint8_t>(IpProtocol::udp),
-                                    .hop_limit = to.hop_limit,
-                                    .source = source.gid,
-                                    .destination = to.gid}));
+        result.prepend_grh(source.gid, to, v1 ? Grh::next_is_bth : static_cast<std::uint8_t>(IpProtocol::udp));
     }
 
     // On RoCE the service level is the VLAN priority.
-    const EthernetAddressing ethernet{to.mac, source.mac, source.vlan, static_cast<std::uint8_t>(to.service_level & 7)};
-    std::array<std::uint8_t, largest_ethernet_header> link{};
-    ethernet.write(link.data(), ether_type);
-    result.link_size_ = ethernet.header_size();
-    result.prepend(Bytes{link}.first(result.link_size_));
+    result.prepend_ethernet({to.mac, source.mac, source.vlan, static_cast<std::uint8_t>(to.service_level & 7)},
+                            ether_type);
     return result;
+}
+
+DatagramTemplate DatagramTemplate::for_lab(const MacAddress& mac, const Gid& source, Lid source_lid,
+                                           const AddressVector& to, const DatagramRoute& route) {
+    DatagramTemplate result{NetworkType::infiniband, route};
+    const bool global = to.gid.is_multicast() || to.hop_limit != 0;
+    if (global) {
+        result.prepend_grh(source, to, Grh::next_is_bth);
+    }
+    const auto next = static_cast<unsigned>(global ? Lrh::Next::grh : Lrh::Next::bth);
+    result.prepend(bytes_of(Lrh{.level_and_next = static_cast<std::uint8_t>(to.service_level << 4 | next),
+                                .dlid = to.lid.value,
+                                .slid = source_lid.value}));
+    result.prepend_ethernet({broadcast_mac, mac}, EtherType::lab_packet);
+    return result;
+}
+
+void DatagramTemplate::prepend_grh(const Gid& source, const AddressVector& to, std::uint8_t next_header) {
+    prepend(bytes_of(Grh{.version_class_flow = 6U << 28 | to.traffic_class << 20 | to.flow_label,
+                         .next_header = next_header,
+                         .hop_limit = to.hop_limit,
+                         .source = source,
+                         .destination = to.gid}));
+}
+
+void DatagramTemplate::prepend_ethernet(const EthernetAddressing& ethernet, EtherType type) {
+    std::array<std::uint8_t, largest_ethernet_header> link{};
+    ethernet.write(link.data(), type);
+    link_size_ = ethernet.header_size();
+    prepend(Bytes{link}.first(link_size_));
 }
 
 void DatagramTemplate::prepend(Bytes header) {

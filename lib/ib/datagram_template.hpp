@@ -3,6 +3,7 @@
 
 #include "lib/ib/address_vector.hpp"
 #include "lib/net/checksum.hpp"
+#include "lib/net/ethernet.hpp"
 
 namespace isthmus {
 
@@ -20,6 +21,10 @@ public:
     static constexpr std::size_t headroom = 96;
 
     static DatagramTemplate for_roce(const GidKey& source, const AddressVector& to, const DatagramRoute& route);
+
+    /// Native InfiniBand, in an Ethernet frame for the lab's switch.
+    static DatagramTemplate for_lab(const MacAddress& mac, const Gid& source, Lid source_lid, const AddressVector& to,
+                                    const DatagramRoute& route);
 
     static constexpr std::size_t pad_for(std::size_t payload_size) { return -payload_size % 4; }
 
@@ -43,7 +48,7 @@ public:
 
         std::uint8_t* const network = payload - size_ + link_size_;
         std::uint16_t length = transport_size + payload_size + pad + icrc_size;
-        if (type_ != NetworkType::roce_v1) {
+        if (type_ == NetworkType::roce_v2_ipv4 || type_ == NetworkType::roce_v2_ipv6) {
             length += sizeof(UdpHeader);
             auto& udp = *reinterpret_cast<UdpHeader*>(payload - transport_size - sizeof(UdpHeader));
             udp.source_port = 0xc000 | (flow & 0x3fff);
@@ -54,15 +59,25 @@ public:
             const Be16 total_length{static_cast<std::uint16_t>(length + sizeof ip)};
             ip.total_length = total_length;
             ip.checksum = with_word(ipv4_checksum_, total_length);
-        } else {
+        } else if (type_ != NetworkType::infiniband) {
             reinterpret_cast<Grh*>(network)->payload_length = length;
+        } else {
+            auto& lrh = *reinterpret_cast<Lrh*>(network);
+            lrh.words = (size_ - link_size_ - transport_size + length) / 4;
+            if (lrh.next() == Lrh::Next::grh) {
+                reinterpret_cast<Grh*>(network + sizeof lrh)->payload_length = length;
+            }
         }
     }
 
 private:
     static constexpr std::size_t transport_size = sizeof(Bth) + sizeof(Deth);
 
+    DatagramTemplate(NetworkType type, const DatagramRoute& route);
+
     void prepend(Bytes header);
+    void prepend_grh(const Gid& source, const AddressVector& to, std::uint8_t next_header);
+    void prepend_ethernet(const EthernetAddressing& ethernet, EtherType type);
 
     std::array<std::uint8_t, headroom> bytes_{};  // aligned to the end
     Be16 ipv4_checksum_;                          // of all but the length

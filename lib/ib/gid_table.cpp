@@ -88,6 +88,15 @@ bool GidTable::remove(GidIndex index) {
     return true;
 }
 
+bool GidTable::readdress(GidIndex index, const GidKey& key) {
+    if (const Row* other = match(key); find(index) == nullptr || (other != nullptr && other->index != index)) {
+        return false;
+    }
+    slots_[index.slot()].entry.key = key;
+    rehash();
+    return true;
+}
+
 void GidTable::rehash() {
     buckets_.fill(0);
     for (const Slot& slot : slots_) {

@@ -10,6 +10,7 @@ struct NetworkHeader {
     GidKey destination;
     NetworkType type{};
     std::uint8_t bth_offset = 0;
+    Lid source_lid;                 // zero on RoCE
     std::uint32_t packet_size = 0;  // through the ICRC; a frame may be padded beyond it
 };
 

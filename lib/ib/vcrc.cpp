@@ -19,13 +19,11 @@ constexpr auto remainders = [] {
 
 }  // namespace
 
-std::array<std::uint8_t, vcrc_size> vcrc_of(Bytes packet) {
-    std::uint16_t state = 0xffff;
-    for (const std::uint8_t byte : packet) {
-        state = (state >> 8) ^ remainders[(state ^ byte) & 0xff];
+Vcrc& Vcrc::add(Bytes more) {
+    for (const std::uint8_t byte : more) {
+        state_ = (state_ >> 8) ^ remainders[(state_ ^ byte) & 0xff];
     }
-    const std::uint16_t crc = ~state;
-    return {static_cast<std::uint8_t>(crc), static_cast<std::uint8_t>(crc >> 8)};
+    return *this;
 }
 
 }  // namespace isthmus

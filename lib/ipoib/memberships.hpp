@@ -15,23 +15,32 @@ class Memberships {
 public:
     enum class Phase : std::uint8_t { settled, joining, backing_off, draining, leaving };
 
+    enum class Senders : std::uint8_t { none, unknown, some };
+
+    struct Settings {
+        Duration idle_time = std::chrono::seconds{60};  // without a packet, before the send path lets go
+        std::uint64_t seed = 0;
+    };
+
     struct Group {
         unsigned subscriptions = 0;
-        bool sending = false;  // packets wait for it, or went to it lately
+        Senders senders = Senders::none;  // whether packets wait for it, or went to it lately
         JoinState held = JoinState::none;
+        JoinState doubted = JoinState::none;  // perhaps held: not to be relied on, but to be given up in the end
         JoinState asked = JoinState::none;
         std::optional<GroupRecord> record;  // present while the group is published
         bool attached = false;
         Phase phase = Phase::settled;
         unsigned failures = 0;
+        unsigned refusals = 0;
     };
 
-    /// Answer with joined().
+    /// Answer with joined(), refused() or unanswered().
     struct Join {
         Gid mgid;
         JoinState state;
     };
-    /// Answer with left().
+    /// Answer with left() or unanswered().
     struct Leave {
         Gid mgid;
         JoinState state;
@@ -60,15 +69,23 @@ public:
     /// Whether packets have gone to the group since this was last asked.
     using UseProbe = std::function<bool(const Gid&)>;
 
-    static constexpr Duration idle_time = std::chrono::seconds{60};
+    /// How long a group is watched for senders after its last subscription.
+    static constexpr Duration probation_time = std::chrono::milliseconds{500};
+    /// A manager that has just taken over may refuse what it grants a moment later.
+    static constexpr unsigned refusals_until_withdrawn = 4;
+
+    explicit Memberships(const Settings& settings) : settings_(settings) {}
 
     Actions subscribe(const Gid& mgid, Instant now);
     Actions unsubscribe(const Gid& mgid, Instant now);
     /// A packet waits for the group.
     Actions send(const Gid& mgid, Instant now);
+    /// The administrator may have forgotten us. Every group is joined again, and stays in use meanwhile.
+    Actions refresh(Instant now);
 
-    /// No record means that the join failed.
-    Actions joined(const Gid& mgid, const std::optional<GroupRecord>& record, Instant now);
+    Actions joined(const Gid& mgid, const GroupRecord& record, Instant now);
+    Actions refused(const Gid& mgid, Instant now);
+    Actions unanswered(const Gid& mgid, Instant now);
     Actions drained(const Gid& mgid, Instant now);
     Actions left(const Gid& mgid, Instant now);
     Actions expire(Instant now, const UseProbe& was_used);
@@ -78,9 +95,13 @@ public:
 
 private:
     Group* find_in(const Gid& mgid, Phase phase);
+    Actions back_off(const Gid& mgid, Group& group, Instant now);
+    static void detach(Group& group, Actions& actions);
+    static Actions withdraw(const Gid& mgid, Group& group, Actions actions);
     /// Takes the next step from what is held towards what the owners want.
-    Actions reconcile(const Gid& mgid, Instant now, Actions actions = {});
+    Actions reconcile(Gid mgid, Instant now, Actions actions = {});
 
+    Settings settings_;
     std::map<Gid, Group> groups_;
     Deadlines<Gid> timers_;
 };

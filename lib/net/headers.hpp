@@ -7,7 +7,15 @@
 
 namespace isthmus {
 
-enum class EtherType : std::uint16_t { ipv4 = 0x0800, arp = 0x0806, vlan = 0x8100, ipv6 = 0x86dd, roce_v1 = 0x8915 };
+enum class EtherType : std::uint16_t {
+    ipv4 = 0x0800,
+    arp = 0x0806,
+    vlan = 0x8100,
+    ipv6 = 0x86dd,
+    lab_packet = 0x88b5,  // this and the next are IEEE 802's, for local experiments
+    lab_status = 0x88b6,
+    roce_v1 = 0x8915,
+};
 
 constexpr Be16 to_wire(EtherType type) {
     return static_cast<std::uint16_t>(type);

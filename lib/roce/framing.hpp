@@ -33,6 +33,7 @@ inline void set_to_ipv4(Gid& gid, Be32 ipv4) {
 /// ECN, flow label, IPv4 identification, UDP source port and checksum.
 inline std::optional<Drop> read_network_header(const EthernetFrame& frame, Bytes packet, NetworkHeader& header) {
     const bool v1 = frame.type == EtherType::roce_v1;
+    header.source_lid = {};
     header.destination.mac = frame.header->destination;
     header.destination.vlan = frame.vlan;
     header.destination.version = v1 ? RoceVersion::v1 : RoceVersion::v2;
@@ -53,7 +54,7 @@ inline std::optional<Drop> read_network_header(const EthernetFrame& frame, Bytes
     } else {
         const auto* grh = header_at<Grh>(packet);
         if (grh == nullptr) {
-            return Drop::roce_truncated;
+            return Drop::transport_truncated;
         }
         header.source = grh->source;
         header.destination.gid = grh->destination;
@@ -64,7 +65,7 @@ inline std::optional<Drop> read_network_header(const EthernetFrame& frame, Bytes
         well_formed = grh->version() == 6 && (v1 ? grh->next_header == Grh::next_is_bth
                                                  : udp_agrees(sizeof *grh) && !grh->destination.is_ipv4());
     }
-    return well_formed ? std::nullopt : std::optional{Drop::roce_malformed};
+    return well_formed ? std::nullopt : std::optional{Drop::transport_malformed};
 }
 
 /// The MAC that an EUI-64 link-local GID was made from.

@@ -25,6 +25,10 @@ constexpr JoinState operator|(JoinState left, JoinState right) {
     return JoinState{static_cast<std::uint8_t>(static_cast<unsigned>(left) | static_cast<unsigned>(right))};
 }
 
+constexpr JoinState without(JoinState state, JoinState bits) {
+    return JoinState{static_cast<std::uint8_t>(static_cast<unsigned>(state) & ~static_cast<unsigned>(bits))};
+}
+
 constexpr bool receives(JoinState state) {
     return (static_cast<unsigned>(state) & static_cast<unsigned>(JoinState::full_member)) != 0;
 }

@@ -87,7 +87,7 @@ def test_near_miss_matches_no_entry(site, difference):
 def test_ipv4_gid_in_an_ipv6_header_is_refused(site):
     disguised = site.node.but(framing=Framing.V2_IPV6, gid="::ffff:192.0.2.2", gateway_gid="::ffff:192.0.2.1")
     datagram = disguised.datagram(site.node.udp(site.host.address[4]))
-    with site.gateway.dropping("roce_malformed"):
+    with site.gateway.dropping("transport_malformed"):
         site.node.but(framing=Framing.V2_IPV6).send_datagram(datagram)
 
 

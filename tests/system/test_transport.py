@@ -37,14 +37,14 @@ FREE_FIELDS = {
 FAULTS = {
     "rc-send": (ANY, BTH, {"opcode": 0x04}, "unsupported_opcode"),
     "congestion-notification": (ANY, BTH, {"opcode": 0x81}, "unsupported_opcode"),
-    "transport-version": (ANY, BTH, {"version": 1}, "roce_malformed"),
+    "transport-version": (ANY, BTH, {"version": 1}, "transport_malformed"),
     "unknown-qpn": (ANY, BTH, {"dqpn": 0x4848}, "unknown_qp"),
-    "next-header": (V1, NETWORK, {"nh": 17}, "roce_malformed"),
-    "network-version": (ANY, NETWORK, {"version": 5}, "roce_malformed"),
-    "length-beyond-frame": (V1, NETWORK, {"plen": 1000}, "roce_truncated"),
-    "udp-length": (V2, UDP, {"len": 32}, "roce_malformed"),
-    "ip-checksum": (IPV4, NETWORK, {"chksum": 0x1234}, "roce_malformed"),
-    "ip-options": (IPV4, NETWORK, {"options": [IPOption_Router_Alert()]}, "roce_malformed"),
+    "next-header": (V1, NETWORK, {"nh": 17}, "transport_malformed"),
+    "network-version": (ANY, NETWORK, {"version": 5}, "transport_malformed"),
+    "length-beyond-frame": (V1, NETWORK, {"plen": 1000}, "transport_truncated"),
+    "udp-length": (V2, UDP, {"len": 32}, "transport_malformed"),
+    "ip-checksum": (IPV4, NETWORK, {"chksum": 0x1234}, "transport_malformed"),
+    "ip-options": (IPV4, NETWORK, {"options": [IPOption_Router_Alert()]}, "transport_malformed"),
 }
 
 
@@ -141,7 +141,7 @@ class TestEveryFraming:
     def test_datagram_without_a_whole_deth(self, site):
         datagram = site.node.datagram(b"")
         datagram[Raw].load = datagram[Raw].load[:4]
-        with site.gateway.dropping("roce_truncated"):
+        with site.gateway.dropping("transport_truncated"):
             site.node.send_datagram(datagram)
 
     @pytest.mark.parametrize("qpn, management_class, reason", [

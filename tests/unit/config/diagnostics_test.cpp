@@ -114,8 +114,9 @@ TEST(Errors, TopLevel) {
 TEST(Errors, Ports) {
     expect_errors({
         {port("type: ^verbs, port-number: 1, gids: {a: {}}"), "not supported by this version"},
-        {port("type: ^ib-lab"), "not supported by this version"},
-        {port("type: ^rocee"), "ethernet or roce"},
+        {port("type: ib-lab, ^gids: {a: {}}"), "one GID"},
+        {port("type: ib-lab, mtu: ^351"), "too small for InfiniBand"},
+        {port("type: ^rocee"), "ethernet, roce or ib-lab"},
         {top("ports: {^p: {device: d}}"), "'type' is missing"},
         {top("ports: {^p: {type: roce}}"), "'device' is missing"},
         {top("ports: {p: {type: roce, device: net_tap0,^iface=a}}"), "needs quotes"},
@@ -128,6 +129,23 @@ TEST(Errors, Ports) {
         {port("type: ethernet, mac: ^00:00:00:00:00:00"), "unicast"},
         {port("type: ethernet, workers: [^1000]"), "no worker runs on CPU 1000"},
         {port("type: ethernet, ^gids: {a: {address: 192.0.2.1/24}}"), "no GID table"},
+    });
+}
+
+TEST(Errors, InfinibandInterfaces) {
+    const auto on_lab = [](const std::string& interfaces) {
+        return top("ports: {p: {type: ib-lab, device: d}}\ninterfaces: {" + interfaces + "}");
+    };
+    expect_errors({
+        {on_lab("a: {port: p, ^qkey: 1}"), "is for RoCE"},
+        {on_lab("a: {port: p, ^ib-mtu: 2048}"), "is for RoCE"},
+        {on_lab("a: {port: p, ^peers: [fe80::1]}"), "is for RoCE"},
+        {on_lab("a: {port: p, ^vlan: 5}"), "use 'pkey'"},
+        {on_lab("a: {port: p, pkey: 0x8123}, b: {port: p, pkey: ^0x0123}"), "already in partition 0x8123"},
+        {on_lab("a: {port: p}, ^b: {port: p}"), "already in partition 0xffff"},
+        {on_lab("a: {port: p, multicast: [^10.0.0.1]}"), "multicast group"},
+        {on_lab("a: {port: p, multicast: ['ff05::3', ^'FF05:0::3']}"), "listed twice"},
+        {on_lab("a: {port: p, send-only-time: ^0}"), "10ms to 24h"},
     });
 }
 

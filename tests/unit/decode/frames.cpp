@@ -57,7 +57,7 @@ Frame make_frame(Shape shape, Opcode opcode, Buffer body, Qpn destination) {
     append(packet, body);
     append(packet, Icrc{type, packet}.trailer());
     if (!ether_type) {
-        append(packet, vcrc_of(packet));
+        append(packet, Vcrc{}.add(packet).trailer());
         return {Encapsulation::infiniband, packet};
     }
     Buffer frame = join(EthernetHeader{.ether_type = to_wire(*ether_type)});

@@ -18,7 +18,8 @@ protected:
         return groups.expire(now += time, [&](const Gid&) { return used; });
     }
 
-    Memberships groups;
+    static constexpr Duration idle_time = 60s;
+    Memberships groups{{idle_time}};
     Instant now;
     const Gid mgid = gid("ff12:601b:ffff::1");
     const GroupRecord record{.destination = {.gid = mgid}, .mtu = 2048};
@@ -45,8 +46,8 @@ TEST_F(MembershipsTest, AGroupIsLeftOnlyWhenIdleAndDrained) {
     groups.subscribe(mgid, now);
     groups.joined(mgid, record, now);
     EXPECT_THAT(groups.unsubscribe(mgid, now), testing::ElementsAre(testing::VariantWith<M::Detach>(testing::_)));
-    EXPECT_THAT(wait(M::idle_time, true), IsEmpty());
-    EXPECT_THAT(wait(M::idle_time, false), testing::ElementsAre(testing::VariantWith<M::Withdraw>(testing::_)));
+    EXPECT_THAT(wait(idle_time, true), IsEmpty());
+    EXPECT_THAT(wait(idle_time, false), testing::ElementsAre(testing::VariantWith<M::Withdraw>(testing::_)));
     EXPECT_EQ(only<M::Leave>(groups.drained(mgid, now)).at(0).state, JoinState::full_member);
     EXPECT_THAT(groups.left(mgid, now), IsEmpty());
     EXPECT_THAT(groups.groups(), IsEmpty());
@@ -55,21 +56,21 @@ TEST_F(MembershipsTest, AGroupIsLeftOnlyWhenIdleAndDrained) {
 TEST_F(MembershipsTest, SendingDuringALeaveJoinsAgainAfterIt) {
     groups.send(mgid, now);
     groups.joined(mgid, record, now);
-    wait(M::idle_time, false);
+    wait(idle_time, false);
+    EXPECT_THAT(only<M::Leave>(groups.drained(mgid, now)), SizeIs(1));
     EXPECT_THAT(groups.send(mgid, now), IsEmpty());
-    groups.drained(mgid, now);
     EXPECT_THAT(only<M::Join>(groups.left(mgid, now)), SizeIs(1));
 }
 
 TEST_F(MembershipsTest, AFailedJoinIsRetriedForASubscriberAndNotForASender) {
     groups.send(mgid, now);
-    EXPECT_THAT(only<M::Refuse>(groups.joined(mgid, std::nullopt, now)), SizeIs(1));
+    EXPECT_THAT(only<M::Refuse>(groups.refused(mgid, now)), SizeIs(1));
     EXPECT_THAT(only<M::Refuse>(groups.send(mgid, now)), SizeIs(1));
     EXPECT_THAT(wait(1s, false), IsEmpty());
     EXPECT_THAT(groups.groups(), IsEmpty());
 
     groups.subscribe(mgid, now);
-    groups.joined(mgid, std::nullopt, now);
+    groups.refused(mgid, now);
     EXPECT_THAT(only<M::Join>(wait(1s, false)), SizeIs(1));
 }
 

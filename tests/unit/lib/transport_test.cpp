@@ -87,7 +87,7 @@ RC_GTEST_PROP(DatagramTemplate, IsReadBackInEveryFraming, (const Buffer& payload
 TEST(RoceFraming, AnIpv6HeaderCannotNameAnIpv4Entry) {
     const Buffer bytes = frame_for({gid("2001:db8::1"), mac(1)}, {.gid = gid("192.0.2.2"), .mac = mac(2)}, {});
     NetworkHeader header;
-    EXPECT_EQ(read_network_header(parse_ethernet(bytes), Bytes{bytes}.subspan(14), header), Drop::roce_malformed);
+    EXPECT_EQ(read_network_header(parse_ethernet(bytes), Bytes{bytes}.subspan(14), header), Drop::transport_malformed);
 }
 
 TEST(RoceFraming, OnlyAnEui64LinkLocalGidNamesAMac) {

@@ -1,0 +1,20 @@
+// Asks a running gateway, and prints its answers for people.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.hpp"
+
+namespace isthmus::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// Gives the answer's member `key` to `print`, or with `json` prints the answer as it is.
+Exit ask_and_print(const std::string& instance, const Json& request, const std::string& key, bool json,
+                   const std::function<void(const Json&)>& print);
+
+void print_table(const Json& rows);
+/// A line for each field that has a value, but for the name.
+void print_fields(const Json& row, std::string_view indent);
+
+}  // namespace isthmus::cli

@@ -1,0 +1,154 @@
+#include "control/infiniband/fabric_administrator.hpp"
+
+#include <algorithm>
+
+#include "control/log.hpp"
+#include "lib/ipoib/mgid.hpp"
+#include "lib/sa/diagnosis.hpp"
+
+namespace isthmus {
+
+using enum SaSession::Priority;
+
+FabricAdministrator::FabricAdministrator(EventLoop& loop, const std::string& port_name, FabricPort& port,
+                                         GidIndex entry, const std::function<void()>& on_loss)
+    : loop_(loop), session_(loop, port_name, port, entry, on_loss), audit_(loop, session_, [port_name, on_loss] {
+          log::warning("port {}: the subnet administrator has lost a membership, as after a restart; joining again",
+                       port_name);
+          on_loss();
+      }) {}
+
+void FabricAdministrator::query_path(const PathQuery& query, Answer<PathRecord> answer) {
+    if (const Result<> usable = check_usable(query.pkey); !usable) {
+        loop_.post([answer = std::move(answer), usable] { answer(failure_of(usable)); });
+        return;
+    }
+    const auto link = broadcast_group(query.pkey);
+    const auto traffic_class = link ? std::optional{link->destination.traffic_class} : std::nullopt;
+    session_.ask(sa::ask_path(session_.port().gid, query, traffic_class), bulk,
+                 [query, answer = std::move(answer)](const Result<Mad>& result) {
+                     answer(result.and_then([&](const Mad& mad) -> Result<PathRecord> {
+                         if (sa::status_of(mad) != sa::Status::good) {
+                             return tl::unexpected(sa::explain_path(sa::status_of(mad), query));
+                         }
+                         return sa::path_in(mad, query.entry);
+                     }));
+                 });
+}
+
+void FabricAdministrator::query_group(const MemberRequest& request, Answer<GroupRecord> answer) {
+    session_.ask(sa::ask_group(request.mgid), urgent, [request, answer = std::move(answer)](const Result<Mad>& result) {
+        answer(result.and_then([&](const Mad& mad) -> Result<GroupRecord> {
+            if (sa::status_of(mad) != sa::Status::good) {
+                return fail("group {}: {}", request.mgid, sa::explain(sa::status_of(mad)).message);
+            }
+            return sa::group_in(mad, request.entry);
+        }));
+    });
+}
+
+// The broadcast group is the subnet manager's to create. Every other is created in its image (RFC 4391 section 5).
+void FabricAdministrator::join(const MemberRequest& request, Answer<GroupRecord> answer) {
+    const bool is_broadcast = request.mgid == broadcast_mgid(request.pkey);
+    const auto model = is_broadcast ? std::nullopt : broadcast_group(request.pkey);
+    Result<> usable = check_usable(request.pkey);
+    if (usable && !is_broadcast && !model) {
+        usable = fail("the broadcast group is not joined");
+    }
+    if (!usable) {
+        loop_.post([answer = std::move(answer), usable] { answer(failure_of(usable)); });
+        return;
+    }
+    const MemberRequest asked = as_supported(request);
+    audit_.joining(asked.mgid, asked.state);
+    session_.ask(sa::join(session_.port().gid, asked, model), urgent,
+                 [this, asked, answer = std::move(answer)](const Result<Mad>& mad) {
+                     if (!mad) {
+                         answer(failure_of(mad));
+                     } else if (sa::status_of(*mad) == sa::Status::good) {
+                         on_joined(asked, *mad, answer);
+                     } else {
+                         on_refused(asked, sa::status_of(*mad), answer);
+                     }
+                 });
+}
+
+// A refusal means that it was not held, which is as good.
+void FabricAdministrator::leave(const MemberRequest& request, Answer<void> answer) {
+    const MemberRequest asked = as_supported(request);
+    audit_.leaving(asked.mgid);
+    session_.ask(sa::leave(session_.port().gid, asked), urgent,
+                 [this, asked, answer = std::move(answer)](const Result<Mad>& mad) {
+                     answer(mad.map([&](const Mad& /*either way*/) { audit_.not_held(asked.mgid, asked.state); }));
+                 });
+}
+
+void FabricAdministrator::on_port_event(PortEvent event) {
+    const std::vector<Pkey> before = session_.port().pkeys;
+    session_.update_port();
+    const auto is_gone = [&](Pkey pkey) { return pkey.is_valid() && !session_.port().find_pkey(pkey); };
+    if (event == PortEvent::pkey_change && std::ranges::none_of(before, is_gone)) {
+        return;
+    }
+    session_.abort();
+    session_.ask(sa::ask_capabilities(), urgent, [this](const Result<Mad>& mad) {
+        if (mad && sa::status_of(*mad) == sa::Status::good) {
+            send_only_joins_ = sa::supports_send_only_joins(*mad);
+        }
+    });
+}
+
+void FabricAdministrator::close() {
+    closed_ = true;
+    session_.abort();
+    for (const MemberRequest& membership : audit_.memberships()) {
+        leave(membership, [](const Result<>& /*nothing more can be done*/) {});
+    }
+}
+
+Result<> FabricAdministrator::check_usable(Pkey pkey) const {
+    if (closed_) {
+        return tl::unexpected(Error{"the gateway is stopping", true});
+    }
+    return sa::check_active(session_.port()).and_then([&] {
+        return sa::check_partition(pkey, session_.port()).map([](Pkey /*found*/) {});
+    });
+}
+
+MemberRequest FabricAdministrator::as_supported(MemberRequest request) const {
+    request.state = send_only_joins_ ? request.state : JoinState::full_member;
+    return request;
+}
+
+std::optional<GroupRecord> FabricAdministrator::broadcast_group(Pkey pkey) const {
+    const auto known = broadcast_groups_.find(broadcast_mgid(pkey));
+    return known == broadcast_groups_.end() ? std::nullopt : std::optional{known->second};
+}
+
+// The port may carry less than the manager believes: an ib-lab port's `mtu` is its own affair.
+void FabricAdministrator::on_joined(const MemberRequest& request, const Mad& mad, const Answer<GroupRecord>& answer) {
+    const GroupRecord group = sa::group_in(mad, request.entry);
+    answer(sa::check_fit(group, session_.port()).map([&] {
+        audit_.joined(request.mgid, group.destination.lid);
+        if (request.mgid == broadcast_mgid(request.pkey)) {
+            broadcast_groups_[request.mgid] = group;
+        }
+        return group;
+    }));
+}
+
+// One status stands for many causes, so a look at the group has to tell them apart.
+void FabricAdministrator::on_refused(const MemberRequest& request, sa::Status status,
+                                     const Answer<GroupRecord>& answer) {
+    audit_.not_held(request.mgid, request.state);
+    if (request.mgid != broadcast_mgid(request.pkey)) {
+        answer(tl::unexpected(sa::explain(status)));
+        return;
+    }
+    session_.ask(sa::ask_group(request.mgid), urgent, [this, request, status, answer](const Result<Mad>& group) {
+        answer(tl::unexpected(group ? sa::explain_broadcast_join(status, request, *group, session_.port())
+                                    : group.error()));
+    });
+}
+
+}  // namespace isthmus

@@ -1,0 +1,44 @@
+// The subnet administrator of an InfiniBand fabric, as all the interfaces of one port see it.
+#pragma once
+
+#include "control/infiniband/membership_audit.hpp"
+#include "control/ipoib/subnet_administrator.hpp"
+
+namespace isthmus {
+
+class FabricAdministrator final : public SubnetAdministrator {
+public:
+    /// `on_loss` is called when the administrator may have forgotten the port, though the port has noticed nothing.
+    FabricAdministrator(EventLoop& loop, const std::string& port_name, FabricPort& port, GidIndex entry,
+                        const std::function<void()>& on_loss);
+
+    void query_path(const PathQuery& query, Answer<PathRecord> answer) override;
+    void query_group(const MemberRequest& request, Answer<GroupRecord> answer) override;
+    void join(const MemberRequest& request, Answer<GroupRecord> answer) override;
+    void leave(const MemberRequest& request, Answer<void> answer) override;
+
+    /// Comes before the interfaces hear of the event.
+    void on_port_event(PortEvent event);
+    /// Leaves every group, and refuses joins from now on.
+    void close();
+    bool is_closed() const { return closed_ && audit_.memberships().empty(); }
+
+    SaSession& session() { return session_; }
+
+private:
+    Result<> check_usable(Pkey pkey) const;
+    /// With the state that the administrator knows in place of the one asked for.
+    MemberRequest as_supported(MemberRequest request) const;
+    std::optional<GroupRecord> broadcast_group(Pkey pkey) const;
+    void on_joined(const MemberRequest& request, const Mad& mad, const Answer<GroupRecord>& answer);
+    void on_refused(const MemberRequest& request, sa::Status status, const Answer<GroupRecord>& answer);
+
+    EventLoop& loop_;
+    SaSession session_;
+    MembershipAudit audit_;
+    std::map<Gid, GroupRecord> broadcast_groups_;
+    bool send_only_joins_ = true;
+    bool closed_ = false;
+};
+
+}  // namespace isthmus

@@ -1,0 +1,82 @@
+#include "control/infiniband/membership_audit.hpp"
+
+#include <algorithm>
+
+#include "lib/base/back_off.hpp"
+
+namespace isthmus {
+namespace {
+
+using namespace std::chrono_literals;
+
+// It grows only against an administrator that denies each membership as soon as it has granted it.
+constexpr BackOff interval{600ms, 2min};
+
+}  // namespace
+
+MembershipAudit::MembershipAudit(EventLoop& loop, SaSession& session, std::function<void()> on_loss)
+    : session_(session), on_loss_(std::move(on_loss)), timer_(loop, [this] { check_next(); }) {
+    timer_.fire_in(interval.first);
+}
+
+void MembershipAudit::joining(const Gid& mgid, JoinState state) {
+    Entry& entry = entries_[mgid];
+    entry = {entry.states | state, std::nullopt};
+}
+
+void MembershipAudit::joined(const Gid& mgid, Lid mlid) {
+    entries_[mgid].confirmed = mlid;
+}
+
+void MembershipAudit::leaving(const Gid& mgid) {
+    entries_[mgid].confirmed.reset();
+}
+
+void MembershipAudit::not_held(const Gid& mgid, JoinState state) {
+    if (JoinState& states = entries_[mgid].states; (states = without(states, state)) == JoinState::none) {
+        entries_.erase(mgid);
+    }
+}
+
+std::vector<MemberRequest> MembershipAudit::memberships() const {
+    std::vector<MemberRequest> result;
+    for (const auto& [mgid, entry] : entries_) {
+        for (const JoinState state : {JoinState::send_only_full_member, JoinState::full_member}) {
+            if (without(entry.states, state) != entry.states) {
+                result.push_back({.mgid = mgid, .state = state});
+            }
+        }
+    }
+    return result;
+}
+
+// With nothing to check it still asks something, to notice when a silent administrator is back.
+void MembershipAudit::check_next() {
+    const auto is_confirmed = [](const auto& entry) { return entry.second.confirmed.has_value(); };
+    auto next = std::find_if(entries_.upper_bound(last_checked_), entries_.end(), is_confirmed);
+    if (next == entries_.end()) {
+        next = std::ranges::find_if(entries_, is_confirmed);
+    }
+    last_checked_ = next == entries_.end() ? Gid{} : next->first;
+    session_.ask(
+        next == entries_.end() ? sa::ask_capabilities() : sa::ask_membership(session_.port().gid, last_checked_),
+        SaSession::Priority::urgent,
+        [this, mgid = last_checked_](const Result<Mad>& answer) { on_answer(mgid, answer); });
+}
+
+void MembershipAudit::on_answer(const Gid& mgid, const Result<Mad>& answer) {
+    const auto entry = entries_.find(mgid);
+    if (answer && entry != entries_.end() && entry->second.confirmed) {
+        const sa::Status status = sa::status_of(*answer);
+        const bool lost =
+            status == sa::Status::no_records ||
+            (status == sa::Status::good && sa::group_in(*answer, {}).destination.lid != entry->second.confirmed);
+        losses_in_a_row_ = lost ? losses_in_a_row_ + 1 : 0;
+        if (lost) {
+            on_loss_();
+        }
+    }
+    timer_.fire_in(interval.after(losses_in_a_row_, random_seed()));
+}
+
+}  // namespace isthmus

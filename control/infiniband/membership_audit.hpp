@@ -1,0 +1,41 @@
+// What the subnet administrator should have on record for a port, and a running check that it does.
+//
+// A manager that restarts forgets every membership. Not every port is told, and packets may flow for a while on the
+// switches' old tables, so only asking finds out.
+#pragma once
+
+#include "control/infiniband/sa_session.hpp"
+
+namespace isthmus {
+
+class MembershipAudit {
+public:
+    MembershipAudit(EventLoop& loop, SaSession& session, std::function<void()> on_loss);
+
+    void joining(const Gid& mgid, JoinState state);
+    void joined(const Gid& mgid, Lid mlid);
+    void leaving(const Gid& mgid);
+    /// After a leave, or a join that was refused.
+    void not_held(const Gid& mgid, JoinState state);
+
+    /// Each state that we may hold, by itself.
+    std::vector<MemberRequest> memberships() const;
+
+private:
+    struct Entry {
+        JoinState states = JoinState::none;
+        std::optional<Lid> confirmed;  // absent while a change is under way
+    };
+
+    void check_next();
+    void on_answer(const Gid& mgid, const Result<Mad>& answer);
+
+    SaSession& session_;
+    std::function<void()> on_loss_;
+    std::map<Gid, Entry> entries_;
+    Gid last_checked_;
+    unsigned losses_in_a_row_ = 0;
+    Trigger timer_;
+};
+
+}  // namespace isthmus

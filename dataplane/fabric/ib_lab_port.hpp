@@ -1,0 +1,40 @@
+#pragma once
+
+#include "dataplane/ethernet/ethernet_port.hpp"
+#include "dataplane/fabric/soft_transport.hpp"
+#include "lib/base/time.hpp"
+#include "lib/ib/lab_status.hpp"
+
+namespace isthmus {
+
+/// The software transport in native InfiniBand framing, on an Ethernet link to the lab's switch.
+class IbLabPort final : public SoftTransport {
+public:
+    IbLabPort(EthernetPort& wire, Reclaimer& reclaimer, Channel& channel);
+
+    void poll(Worker& worker, Burst<Completion>& completions) override;
+
+    LinkLayer link_layer() const override { return LinkLayer::infiniband; }
+    Result<PortInfo> query_port() const override { return status_.port; }
+    std::optional<PortEvent> poll_event() override;
+
+    /// The port has one GID entry, which follows its GID and LID.
+    GidIndex entry() const { return entry_; }
+    /// Control thread: takes what poll() passed on. False if it makes no sense.
+    bool on_status(Bytes payload);
+
+private:
+    DatagramTemplate frame(const GidKey& source, const AddressVector& to, const DatagramRoute& route) const override;
+    GidKey group_key(const GidKey& member, const AddressVector& group) const override;
+    void transmit(Worker& worker, std::span<rte_mbuf*> frames) override;
+    void apply(const LabStatus& status);
+
+    EthernetPort& wire_;
+    GidIndex entry_;
+    LabStatus status_;
+    Instant last_status_;
+    bool has_reported_ = false;
+    std::deque<PortEvent> events_;
+};
+
+}  // namespace isthmus

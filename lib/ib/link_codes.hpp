@@ -1,0 +1,35 @@
+// How InfiniBand's management writes MTUs and rates, and which LIDs are what.
+#pragma once
+
+#include <isthmus/types.hpp>
+
+namespace isthmus {
+
+/// Zero for a code that names none.
+constexpr std::uint16_t mtu_of_code(unsigned code) {
+    return code >= 1 && code <= 5 ? 128 << code : 0;
+}
+
+/// The codes are not in the order of speed.
+struct Rate {
+    std::uint8_t code = 0;
+
+    /// Zero for a code that we do not know.
+    constexpr double gigabits() const {
+        constexpr std::array<double, 25> by_code{0,   0,   2.5, 10,  30,  5,   20, 40, 60,  80,  120, 14,  56,
+                                                 112, 168, 25,  100, 200, 300, 28, 50, 400, 600, 800, 1200};
+        return code < by_code.size() ? by_code[code] : 0;
+    }
+    bool operator==(const Rate&) const = default;
+};
+
+constexpr bool is_unicast(Lid lid) {
+    return lid.value != 0 && lid.value < 0xc000;
+}
+
+/// The last LID is the permissive one, for directed routes.
+constexpr bool is_multicast(Lid lid) {
+    return lid.value >= 0xc000 && lid.value != 0xffff;
+}
+
+}  // namespace isthmus
