@@ -1,9 +1,11 @@
 unit_tests += {'lib': [
   files(
     'gid_table_test.cpp',
+    'memberships_exploration_test.cpp',
     'multicast_test.cpp',
     'neighbor_cache_test.cpp',
     'packets_test.cpp',
+    'sa_test.cpp',
     'transport_test.cpp',
   ),
   [lib]]}
