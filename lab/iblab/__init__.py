@@ -1,0 +1,1 @@
+"""An InfiniBand fabric without hardware. See docs/lab.md."""
