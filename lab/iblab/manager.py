@@ -1,6 +1,6 @@
 """An OpenSM process on one of ibsim's adapters."""
-import re
 import signal
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,6 +10,8 @@ from iblab.topology import Adapter
 from iblab.waiting import LabError, wait_until
 
 TOP_PRIORITY = 15
+# Seconds. OpenSM overlooks a signal for ten seconds if it comes just before the main thread goes to sleep.
+_SIGNAL_INTERVAL = 0.5
 
 _SETTINGS = {
     "force_log_flush": "TRUE",  # the log is how we learn that a sweep is over
@@ -32,7 +34,6 @@ class Manager:
         self._folder.mkdir(exist_ok=True)
         self._log = self._folder / "opensm.log"
         self._log.write_text("")
-        self._log_start = 0
         self.assign_lids(lids)
 
         settings = {**_SETTINGS, "sm_priority": priority, "partition_config_file": partitions, "log_file": self._log,
@@ -52,26 +53,34 @@ class Manager:
         self._process.wait()
         self._simulator.free_slot_of(self._process.pid)
 
-    def skip_log(self) -> None:
-        """Later waits pass over what has been logged so far."""
-        self._log_start = self._log.stat().st_size
-
     def wait_until_standby(self) -> None:
-        self._wait_for_log("Entering STANDBY state", "OpenSM stands by")
+        wait_until(lambda: self._times_logged("Entering STANDBY state"), f"OpenSM stands by; see {self._log}")
 
     def wait_until_master(self) -> None:
-        self._wait_for_log("Entering MASTER state.*SUBNET UP", "OpenSM has brought the subnet up")
+        wait_until(self._sweeps, f"OpenSM has brought the subnet up; see {self._log}")
 
     def sweep(self) -> None:
-        """Has it read its files and configure the whole subnet. A sweep that began earlier does not count."""
-        self.skip_log()
-        self._process.send_signal(signal.SIGHUP)
-        self._wait_for_log("Reading Cached Option File.*SUBNET UP", "OpenSM has swept the subnet")
+        """Has it read its files and configure the subnet. The first sweep to end may have begun too early to count."""
+        for _ in range(2):
+            self._await_next_sweep()
 
-    def _wait_for_log(self, pattern: str, what: str) -> None:
-        def is_logged() -> bool:
-            if self._process.poll() is not None:
-                raise LabError(f"OpenSM ended with status {self._process.returncode}; see {self._folder}")
-            return bool(re.search(pattern.encode(), self._log.read_bytes()[self._log_start:], re.DOTALL))
+    def _await_next_sweep(self) -> None:
+        before = self._sweeps()
+        next_signal = 0.0
 
-        wait_until(is_logged, f"{what}; see {self._log}")
+        def has_swept() -> bool:
+            nonlocal next_signal
+            if time.monotonic() > next_signal:
+                self._process.send_signal(signal.SIGHUP)
+                next_signal = time.monotonic() + _SIGNAL_INTERVAL
+            return self._sweeps() > before
+
+        wait_until(has_swept, f"OpenSM has swept the subnet; see {self._log}")
+
+    def _sweeps(self) -> int:
+        return self._times_logged("SUBNET UP")
+
+    def _times_logged(self, text: str) -> int:
+        if self._process.poll() is not None:
+            raise LabError(f"OpenSM ended with status {self._process.returncode}; see {self._folder}")
+        return self._log.read_bytes().count(text.encode())
