@@ -61,6 +61,13 @@ class Fabric:
     def __exit__(self, *_: object) -> None:
         self._started.close()
 
+    def check_health(self) -> None:
+        """Raises LabError if the switch or a manager has ended by itself. The switch does not outlive ibsim."""
+        self._switch.poll()
+        for manager in self._master, self._standby:
+            if manager:
+                manager.check_health()
+
     # Hosts.
 
     def guid_of(self, host: str) -> int:
@@ -189,16 +196,22 @@ class Fabric:
 
     def members(self, mgid: IPv6Address | str) -> dict[IPv6Address, int]:
         """The JoinState of each member by its port GID, from the SA. One query a port, as ibsim cuts tables short."""
+        group, ports = IPv6Address(mgid), self._switch.call(Switch.statuses)
+        # The SA shows a group only to a port in its partition, which an IPoIB MGID names.
+        pkey = int.from_bytes(group.packed[4:6], "big")
+        asker = next((host for host, port in ports.items() if port.is_active_in(pkey)), None)
         join_states = {}
-        for status in self._switch.call(Switch.statuses).values():
-            record = self.saquery("--smkey", "1", "--mgid", str(IPv6Address(mgid)), "--gid", str(status.gid), "MCMR")
+        for port in ports.values():
+            record = self.saquery("--smkey", "1", "--mgid", str(group), "--gid", str(port.gid), "MCMR", host=asker)
             if found := re.search(r"JoinState\.+(0x\w+)", record):
-                join_states[status.gid] = int(found[1], 16)
+                join_states[port.gid] = int(found[1], 16)
         return join_states
 
-    def saquery(self, *arguments: str) -> str:
-        """Runs it on the master's port."""
-        return self._processes.run(["saquery", *arguments], shim_environment(self._running_master().adapter))
+    def saquery(self, *arguments: str, host: str | None = None) -> str:
+        """Runs it on the host's port, or else on the master's. It bypasses the switch, with its faults and records."""
+        master = self._running_master()
+        adapter = master.adapter if host is None else self._topology.host(host)
+        return self._processes.run(["saquery", *arguments], shim_environment(adapter))
 
     def sa_requests(self, host: str | None = None) -> list[SaRequest]:
         """Those that the switch has relayed, oldest first."""

@@ -46,8 +46,10 @@ def with_transaction(mad: bytes, transaction: int) -> bytes:
     return mad[:8] + transaction.to_bytes(8, "big") + mad[16:]
 
 
-def mlid_of(member_answer: bytes) -> int:
-    return int.from_bytes(member_answer[_SA_RECORD + 36:_SA_RECORD + 38], "big")
+def group_in(member_mad: bytes) -> tuple[bytes, int]:
+    """The MGID and the MLID."""
+    mgid, mlid = struct.unpack_from("!16s20xH", member_mad, _SA_RECORD)
+    return mgid, mlid
 
 
 @dataclass(slots=True)

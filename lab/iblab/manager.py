@@ -1,4 +1,5 @@
 """An OpenSM process on one of ibsim's adapters."""
+import re
 import signal
 import time
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from iblab.waiting import LabError, wait_until
 TOP_PRIORITY = 15
 # Seconds. OpenSM overlooks a signal for ten seconds if it comes just before the main thread goes to sleep.
 _SIGNAL_INTERVAL = 0.5
+_END_OF_SWEEP = "SUBNET UP"
 
 _SETTINGS = {
     "force_log_flush": "TRUE",  # the log is how we learn that a sweep is over
@@ -53,16 +55,28 @@ class Manager:
         self._process.wait()
         self._simulator.free_slot_of(self._process.pid)
 
+    def check_health(self) -> None:
+        if self._process.poll() is not None:
+            raise LabError(f"OpenSM ended with status {self._process.returncode}; see {self._folder}")
+
     def wait_until_standby(self) -> None:
         wait_until(lambda: self._times_logged("Entering STANDBY state"), f"OpenSM stands by; see {self._log}")
 
     def wait_until_master(self) -> None:
         wait_until(self._sweeps, f"OpenSM has brought the subnet up; see {self._log}")
+        self._check_partitions()
 
     def sweep(self) -> None:
         """Has it read its files and configure the subnet. The first sweep to end may have begun too early to count."""
         for _ in range(2):
             self._await_next_sweep()
+        self._check_partitions()
+
+    def _check_partitions(self) -> None:
+        """OpenSM carries on with its defaults after an error in the file, which would mislead a test."""
+        last_sweep = self._log.read_text(errors="replace").split(_END_OF_SWEEP)[-2]
+        if error := re.search("PARSE ERROR:? (.*)", last_sweep):
+            raise LabError(f"OpenSM rejects the partitions: {error[1]}")
 
     def _await_next_sweep(self) -> None:
         before = self._sweeps()
@@ -78,9 +92,8 @@ class Manager:
         wait_until(has_swept, f"OpenSM has swept the subnet; see {self._log}")
 
     def _sweeps(self) -> int:
-        return self._times_logged("SUBNET UP")
+        return self._times_logged(_END_OF_SWEEP)
 
     def _times_logged(self, text: str) -> int:
-        if self._process.poll() is not None:
-            raise LabError(f"OpenSM ended with status {self._process.returncode}; see {self._folder}")
+        self.check_health()
         return self._log.read_bytes().count(text.encode())

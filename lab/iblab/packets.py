@@ -5,12 +5,12 @@ import zlib
 LRH_SIZE, GRH_SIZE, BTH_SIZE, DETH_SIZE, MAD_SIZE, ICRC_SIZE, VCRC_SIZE = 8, 40, 12, 8, 256, 4, 2
 FIRST_MULTICAST_LID = 0xC000
 DEFAULT_PKEY = 0xFFFF
+PARTITION_BITS = 0x7FFF
 GSI_QPN = 1
 GSI_QKEY = 0x80010000
 
 _NEXT_IS_BTH, _NEXT_IS_GRH = 2, 3
 _UD_SEND_ONLY = 0x64
-_PARTITION_BITS = 0x7FFF
 _MAD_HEADERS = struct.Struct("!BBHHH" "BxHII" "II")
 
 
@@ -74,7 +74,7 @@ def objection_to_mad(packet: bytes) -> str | None:
     if not is_mad(packet) or len(packet) != bth + BTH_SIZE + DETH_SIZE + MAD_SIZE + ICRC_SIZE + VCRC_SIZE:
         return "not_a_mad"
     pkey, qkey = struct.unpack_from("!2xH8xI", packet, bth)
-    if pkey & _PARTITION_BITS != DEFAULT_PKEY & _PARTITION_BITS:
+    if pkey & PARTITION_BITS != DEFAULT_PKEY & PARTITION_BITS:
         return "bad_pkey"
     if qkey != GSI_QKEY:
         return "bad_qkey"

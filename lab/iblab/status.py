@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from ipaddress import IPv6Address
 
+from iblab.packets import PARTITION_BITS
+
 VERSION = 1
 PKEY_SLOTS = 64
 _LAYOUT = struct.Struct(f"!BBBBHHBB6x16s{PKEY_SLOTS}H")
@@ -31,6 +33,10 @@ class PortStatus:
     @property
     def guid(self) -> int:
         return int.from_bytes(self.gid.packed[8:], "big")
+
+    def is_active_in(self, pkey: int) -> bool:
+        """As a full or a limited member."""
+        return self.state == PortState.ACTIVE and any(own and not (own ^ pkey) & PARTITION_BITS for own in self.pkeys)
 
     def __bytes__(self) -> bytes:
         return _LAYOUT.pack(VERSION, self.state, self.mtu_code, self.rate_code, self.lid, self.sm_lid, self.sm_sl,

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from iblab import mads, packets, tables
+from iblab import packets, tables
 from iblab.capture import Capture
 from iblab.faults import Fault, Lane
 from iblab.groups import Groups
@@ -110,9 +110,8 @@ class Switch:
 
     def deliver_mad(self, port: _Port, delivery: Delivery, request: SaRequest | None) -> None:
         packet = packets.packet_around(delivery.mad, delivery.slid, delivery.dlid, port.status.sm_sl)
-        granted_change = request and (request.is_join or request.is_leave) and request.status == 0
-        if request and granted_change and (mlid := mads.mlid_of(delivery.mad)) >= packets.FIRST_MULTICAST_LID:
-            self._groups.hold(request, port.adapter.switch_port, mlid, partial(self._originate, port, packet))
+        if request and (request.is_join or request.is_leave):
+            self._groups.hold(request, delivery.mad, port.adapter.switch_port, partial(self._originate, port, packet))
             self._poll_soon.set()
         else:
             self._originate(port, packet)
