@@ -153,6 +153,7 @@ class Fabric:
         adapter = next(each for each in self._topology.managers if each != master.adapter)
         self._standby = self._new_manager(adapter, master.priority - 1)
         self._standby.wait_until_standby()
+        master.sweep()
 
     def fail_over(self, lids: Mapping[str, int] | None = None) -> None:
         """Kills the master. The standby, started first if there is none, takes over and gives hosts these `lids`."""
@@ -162,7 +163,7 @@ class Fabric:
             self.start_standby()
         assert self._standby
         self._standby.assign_lids(self._lids)
-        master.kill()
+        self._standby.take_over_from(master)
         self._master, self._standby = self._standby, None
         self._master_adapter = self._master.adapter
         self._wait_for_new_master()

@@ -1,4 +1,8 @@
-"""An OpenSM process on one of ibsim's adapters."""
+"""An OpenSM process on one of ibsim's adapters.
+
+ibsim has no timeouts, so a manager whose SMInfo query goes unanswered never finishes another sweep. One manager must
+therefore not query the other while that starts or dies.
+"""
 import re
 import signal
 import time
@@ -20,6 +24,8 @@ _SETTINGS = {
     "accum_log_file": "FALSE",
     "fsync_high_avail_files": "FALSE",
     "honor_guid2lid_file": "TRUE",  # a standby reads the file when it takes over
+    "sweep_on_trap": "FALSE",  # a starting standby raises a trap before it answers queries; we ask for every sweep
+    "sweep_interval": "0",
     "sminfo_polling_timeout": "200",
     "polling_retry_number": "3",
     "qos": "TRUE",  # otherwise a partition's sl= is ignored
@@ -31,6 +37,7 @@ class Manager:
                  lids: Mapping[int, int]) -> None:
         self.adapter = adapter
         self.priority = priority
+        self._processes = processes
         self._simulator = simulator
         self._folder = processes.folder / f"opensm-{adapter.first_lid}"
         self._folder.mkdir(exist_ok=True)
@@ -54,6 +61,15 @@ class Manager:
         self._process.kill()
         self._process.wait()
         self._simulator.free_slot_of(self._process.pid)
+
+    def take_over_from(self, master: "Manager") -> None:
+        """Kills the master, at a moment when it owes this standby no answer."""
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            self._processes.run(["sminfo"], shim_environment(master.adapter))  # answered after any earlier query
+            master.kill()
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def check_health(self) -> None:
         if self._process.poll() is not None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from iblab.waiting import PATIENCE, LabError
 
 _PACKAGES = {"ip": "iproute2", "setpriv": "util-linux", "ibsim": "ibsim-utils", "opensm": "opensm",
-             "saquery": "infiniband-diags"}
+             "saquery": "infiniband-diags", "sminfo": "infiniband-diags"}
 
 
 def check_machine() -> None:
