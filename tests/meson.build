@@ -6,16 +6,18 @@ if gtest.found() and gmock.found() and rapidcheck.found()
   subdir('unit')
 endif
 
-# The system tests need root, and Debian's Python, which has Scapy.
+# These need root, and Debian's Python, which has Scapy.
 python = find_program('/usr/bin/python3', required: get_option('tests'))
 if python.found()
-  test('system', python,
-    args: ['-m', 'pytest', meson.current_source_dir() / 'system'],
-    env: {'ISTHMUS': isthmus.full_path()},
-    depends: isthmus,
-    suite: 'system',
-    is_parallel: false,
-    timeout: 1200)
+  foreach suite : ['system', 'infiniband']
+    test(suite, python,
+      args: ['-m', 'pytest', meson.current_source_dir() / suite],
+      env: {'ISTHMUS': isthmus.full_path()},
+      depends: isthmus,
+      suite: suite,
+      is_parallel: false,
+      timeout: 1800)
+  endforeach
 endif
 
 google_benchmark = dependency('benchmark', required: get_option('tests'), include_type: 'system')

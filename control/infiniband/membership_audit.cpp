@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/back_off.hpp"
+#include "lib/ipoib/mgid.hpp"
 
 namespace isthmus {
 namespace {
@@ -52,7 +53,10 @@ std::vector<MemberRequest> MembershipAudit::memberships() const {
 
 // With nothing to check it still asks something, to notice when a silent administrator is back.
 void MembershipAudit::check_next() {
-    const auto is_confirmed = [](const auto& entry) { return entry.second.confirmed.has_value(); };
+    // A partition that we have been taken out of is hidden from us.
+    const auto is_confirmed = [&](const auto& entry) {
+        return entry.second.confirmed && session_.port().find_pkey(pkey_in(entry.first));
+    };
     auto next = std::find_if(entries_.upper_bound(last_checked_), entries_.end(), is_confirmed);
     if (next == entries_.end()) {
         next = std::ranges::find_if(entries_, is_confirmed);
@@ -73,6 +77,9 @@ void MembershipAudit::on_answer(const Gid& mgid, const Result<Mad>& answer) {
             (status == sa::Status::good && sa::group_in(*answer, {}).destination.lid != entry->second.confirmed);
         losses_in_a_row_ = lost ? losses_in_a_row_ + 1 : 0;
         if (lost) {
+            for (auto& [other, doubted] : entries_) {
+                doubted.confirmed.reset();
+            }
             on_loss_();
         }
     }

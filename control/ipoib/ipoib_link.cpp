@@ -111,7 +111,7 @@ void IpoibLink::on_port_event(PortEvent event) {
         reconfigure();
     }
     // Only a subnet manager can have changed anything meanwhile.
-    if (attachment_.is_managed() && key_ && (key_changed || event != PortEvent::pkey_change)) {
+    if (attachment_.is_managed() && (key_changed || event != PortEvent::pkey_change)) {
         refresh();
     }
 }
