@@ -1,0 +1,41 @@
+// The port's hw_counters. Those with "bad" in their names are somebody's fault; the others occur on a sound fabric.
+#pragma once
+
+#include <rdma/ib_verbs.h>
+
+#define IBLAB_COUNTERS(X)                             \
+    X(RX_DELIVERED, "rx_delivered")                   \
+    X(RX_PORT_DOWN, "rx_port_down")                   \
+    X(RX_NOT_ATTACHED, "rx_not_attached")             \
+    X(RX_QP_NOT_READY, "rx_qp_not_ready")             \
+    X(RX_NO_BUFFER, "rx_no_buffer")                   \
+    X(RX_BAD_LENGTH, "rx_bad_length")                 \
+    X(RX_BAD_VCRC, "rx_bad_vcrc")                     \
+    X(RX_BAD_ICRC, "rx_bad_icrc")                     \
+    X(RX_BAD_HEADER, "rx_bad_header")                 \
+    X(RX_BAD_DLID, "rx_bad_dlid")                     \
+    X(RX_BAD_DGID, "rx_bad_dgid")                     \
+    X(RX_BAD_MULTICAST, "rx_bad_multicast")           \
+    X(RX_BAD_MLID, "rx_bad_mlid")                     \
+    X(RX_BAD_QPN, "rx_bad_qpn")                       \
+    X(RX_BAD_OPCODE, "rx_bad_opcode")                 \
+    X(RX_BAD_PKEY, "rx_bad_pkey")                     \
+    X(RX_BAD_QKEY, "rx_bad_qkey")                     \
+    X(RX_BAD_MTU, "rx_bad_mtu")                       \
+    X(RX_BAD_MAD_SIZE, "rx_bad_mad_size")             \
+    X(RX_BAD_BUFFER, "rx_bad_buffer")                 \
+    X(RX_BAD_STATUS, "rx_bad_status")                 \
+    X(TX_SENT, "tx_sent")                             \
+    X(TX_PORT_DOWN, "tx_port_down")                   \
+    X(TX_NO_PKEY, "tx_no_pkey")                       \
+    X(TX_QUEUE_FULL, "tx_queue_full")                 \
+    X(TX_BAD_ADDRESS_HANDLE, "tx_bad_address_handle") \
+    X(TX_BAD_BUFFER, "tx_bad_buffer")                 \
+    X(TX_BAD_MTU, "tx_bad_mtu")                       \
+    X(CQ_BAD_OVERFLOW, "cq_bad_overflow")             \
+    X(WIRE_DROPPED, "wire_dropped")
+
+#define IBLAB_COUNTER_CONSTANT(constant, text) IBLAB_##constant,
+enum iblab_counter { IBLAB_COUNTERS(IBLAB_COUNTER_CONSTANT) IBLAB_COUNTER_COUNT };
+
+extern const struct ib_device_ops iblab_counter_ops;

@@ -1,0 +1,123 @@
+#include "engine.h"
+
+#include <linux/moduleparam.h>
+
+#include "completion_queue.h"
+#include "wire.h"
+
+// A send's buffer and address handle are read only after this time, so that a consumer that reuses them early shows.
+static unsigned int send_delay_us = 200;
+module_param(send_delay_us, uint, 0644);
+MODULE_PARM_DESC(send_delay_us, "How long a posted send waits before the adapter looks at it");
+
+static ktime_t after_delay(ktime_t time) {
+    return ktime_add_us(time, READ_ONCE(send_delay_us));
+}
+
+// Pinned, so that a consumer that disables bottom halves knows that nothing happens meanwhile.
+static void run_at(struct iblab_qp *qp, ktime_t time) {
+    if (!hrtimer_is_queued(&qp->engine)) {
+        hrtimer_start(&qp->engine, time, HRTIMER_MODE_ABS_PINNED_SOFT);
+    }
+}
+
+void iblab_engine_wake(struct iblab_qp *qp) {
+    run_at(qp, after_delay(ktime_get()));
+}
+
+static void report(struct iblab_qp *qp, struct ib_cq *cq, struct iblab_work_queue *queue, struct ib_wc *completion,
+                   bool solicited) {
+    completion->qp = &qp->ib;
+    completion->port_num = IBLAB_PORT_NUMBER;
+    if (!iblab_cq_add(cq, completion, queue, solicited) && qp->state != IB_QPS_ERR) {
+        qp->state = IB_QPS_ERR;
+        qp->owes_fatal_event = true;
+        iblab_engine_wake(qp);
+    }
+}
+
+void iblab_complete_send(struct iblab_qp *qp, enum ib_wc_status status) {
+    const struct iblab_request *request = iblab_work_queue_next(&qp->sends);
+    struct ib_wc completion = {.wr_id = request->id, .status = status, .opcode = IB_WC_SEND};
+
+    qp->sends.executed++;
+    if (request->send.signalled || status != IB_WC_SUCCESS) {
+        report(qp, qp->ib.send_cq, &qp->sends, &completion, false);
+    }
+}
+
+void iblab_complete_receive(struct iblab_qp *qp, struct ib_wc *completion, bool solicited) {
+    completion->wr_id = iblab_work_queue_next(&qp->receives)->id;
+    completion->opcode = IB_WC_RECV;
+
+    qp->receives.executed++;
+    report(qp, qp->ib.recv_cq, &qp->receives, completion, solicited);
+    if (completion->status != IB_WC_SUCCESS && qp->state != IB_QPS_ERR) {
+        qp->state = IB_QPS_ERR;
+        iblab_engine_wake(qp);
+    }
+}
+
+void iblab_flush_sends(struct iblab_qp *qp) {
+    while (iblab_work_queue_next(&qp->sends)) {
+        iblab_complete_send(qp, IB_WC_WR_FLUSH_ERR);
+    }
+}
+
+static void flush_receives(struct iblab_qp *qp) {
+    while (iblab_work_queue_next(&qp->receives)) {
+        iblab_complete_receive(qp, &(struct ib_wc){.status = IB_WC_WR_FLUSH_ERR}, false);
+    }
+}
+
+static void execute_sends(struct iblab_qp *qp, struct sk_buff_head *packets) {
+    while (qp->state == IB_QPS_RTS) {
+        const struct iblab_request *request = iblab_work_queue_next(&qp->sends);
+        if (!request) {
+            return;
+        }
+        const ktime_t due = after_delay(request->send.posted_at);
+        if (ktime_before(ktime_get(), due)) {
+            run_at(qp, due);
+            return;
+        }
+        qp->transport->send(qp, request, packets);
+    }
+}
+
+static enum hrtimer_restart run(struct hrtimer *timer) {
+    struct iblab_qp *qp = container_of(timer, struct iblab_qp, engine);
+    struct iblab_adapter *adapter = adapter_of(qp->ib.device);
+    struct sk_buff_head packets;
+    bool is_fatal = false;
+
+    __skb_queue_head_init(&packets);
+    scoped_guard (spinlock_irqsave, &adapter->lock) {
+        execute_sends(qp, &packets);
+        if (qp->state == IB_QPS_SQE || qp->state == IB_QPS_ERR) {
+            iblab_flush_sends(qp);
+        }
+        if (qp->state == IB_QPS_ERR) {
+            flush_receives(qp);
+        }
+        swap(is_fatal, qp->owes_fatal_event);
+    }
+
+    while (!skb_queue_empty(&packets)) {
+        iblab_wire_send(adapter, __skb_dequeue(&packets));
+    }
+    if (is_fatal && qp->ib.event_handler) {
+        struct ib_event event = {.device = qp->ib.device, .element.qp = &qp->ib, .event = IB_EVENT_QP_FATAL};
+        qp->ib.event_handler(&event, qp->ib.qp_context);
+    }
+    return HRTIMER_NORESTART;
+}
+
+void iblab_engine_init(struct iblab_qp *qp) {
+    hrtimer_init(&qp->engine, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_PINNED_SOFT);
+    qp->engine.function = run;
+}
+
+void iblab_engine_stop(struct iblab_qp *qp) {
+    hrtimer_cancel(&qp->engine);
+}

@@ -1,0 +1,17 @@
+// What the adapter does for a queue pair in its own time: it executes sends, completes requests and flushes them.
+#pragma once
+
+#include "queue_pair.h"
+
+// These two are called without the lock. A queue pair is reset before its engine is stopped.
+void iblab_engine_init(struct iblab_qp *qp);
+void iblab_engine_stop(struct iblab_qp *qp);
+
+// There is new work.
+void iblab_engine_wake(struct iblab_qp *qp);
+
+// Each of these finishes the next request of its queue. A receive that fails puts the queue pair in the error state.
+void iblab_complete_send(struct iblab_qp *qp, enum ib_wc_status status);
+void iblab_complete_receive(struct iblab_qp *qp, struct ib_wc *completion, bool solicited);
+
+void iblab_flush_sends(struct iblab_qp *qp);

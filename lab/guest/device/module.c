@@ -1,0 +1,133 @@
+// An InfiniBand adapter with one port, whose cable is an Ethernet link to the lab's switch.
+#include <linux/module.h>
+
+#include "adapter.h"
+#include "address_handle.h"
+#include "completion_queue.h"
+#include "crc.h"
+#include "memory.h"
+#include "multicast.h"
+#include "post.h"
+#include "queue_pair.h"
+#include "wire.h"
+
+MODULE_DESCRIPTION("The InfiniBand adapter of the Isthmus lab");
+MODULE_LICENSE("Dual BSD/GPL");
+
+static char *wire = "eth0";
+module_param(wire, charp, 0444);
+MODULE_PARM_DESC(wire, "The Ethernet device that leads to the switch");
+
+enum { FIRST_STATUS_PATIENCE = 20 * HZ };
+
+static struct iblab_adapter *the_adapter;
+
+static int query_device(struct ib_device *device, struct ib_device_attr *attributes, struct ib_udata *udata) {
+    *attributes = (struct ib_device_attr){
+        .sys_image_guid = device->node_guid,
+        .device_cap_flags =
+            IB_DEVICE_BAD_PKEY_CNTR | IB_DEVICE_BAD_QKEY_CNTR | IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_SYS_IMAGE_GUID,
+        .max_pd = IBLAB_MAX_OBJECTS,
+        .max_mr = IBLAB_MAX_OBJECTS,
+        .max_ah = IBLAB_MAX_OBJECTS,
+        .max_cq = IBLAB_MAX_OBJECTS,
+        .max_qp = IBLAB_MAX_OBJECTS,
+        .max_cqe = IBLAB_MAX_COMPLETIONS,
+        .max_qp_wr = IBLAB_MAX_REQUESTS,
+        .max_send_sge = IBLAB_MAX_SEGMENTS,
+        .max_recv_sge = IBLAB_MAX_SEGMENTS,
+        .max_mcast_grp = IBLAB_MAX_ATTACHMENTS,
+        .max_mcast_qp_attach = IBLAB_MAX_ATTACHMENTS,
+        .max_total_mcast_qp_attach = IBLAB_MAX_ATTACHMENTS,
+        .max_pkeys = IBLAB_PKEY_SLOTS,
+    };
+    return 0;
+}
+
+static const struct ib_device_ops device_ops = {
+    .owner = THIS_MODULE,
+    .query_device = query_device,
+};
+
+static const struct ib_device_ops *const parts[] = {
+    &device_ops,   &iblab_port_ops, &iblab_counter_ops, &iblab_memory_ops,    &iblab_ah_ops,
+    &iblab_cq_ops, &iblab_qp_ops,   &iblab_post_ops,    &iblab_multicast_ops,
+};
+
+static struct iblab_adapter *create_adapter(void) {
+    struct iblab_adapter *adapter = ib_alloc_device(iblab_adapter, ib);
+    if (!adapter) {
+        return NULL;
+    }
+    spin_lock_init(&adapter->lock);
+    init_completion(&adapter->port.first_status);
+    xa_init_flags(&adapter->queue_pairs.objects, XA_FLAGS_ALLOC);
+    xa_init_flags(&adapter->regions.objects, XA_FLAGS_ALLOC);
+    xa_init_flags(&adapter->address_handles.objects, XA_FLAGS_ALLOC);
+    INIT_LIST_HEAD(&adapter->attachments);
+
+    adapter->ib.node_type = RDMA_NODE_IB_CA;
+    adapter->ib.phys_port_cnt = 1;
+    adapter->ib.num_comp_vectors = 1;
+    strscpy(adapter->ib.node_desc, "Isthmus lab adapter", sizeof(adapter->ib.node_desc));
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+        ib_set_device_ops(&adapter->ib, parts[i]);
+    }
+    return adapter;
+}
+
+// A real adapter is made with its GUID. This one has to hear it from the switch before it can appear.
+static int register_adapter(struct iblab_adapter *adapter) {
+    if (!wait_for_completion_timeout(&adapter->port.first_status, FIRST_STATUS_PATIENCE)) {
+        pr_err("iblab: no port status arrives on %s; is it wired to the switch?\n", wire);
+        return -ETIMEDOUT;
+    }
+    struct iblab_status first;
+    scoped_guard (spinlock_irqsave, &adapter->lock) {
+        first = adapter->port.status;
+        // Hosts get different queue pair numbers, or a peer could mix them up unnoticed.
+        adapter->queue_pairs.next = 0x10000 | first.gid.raw[15] << 8;
+    }
+    adapter->ib.node_guid = first.gid.global.interface_id;
+    adapter->ib.dev.parent = adapter->wire->dev.parent;
+
+    const int error = ib_register_device(&adapter->ib, "iblab%d", NULL);
+    if (!error) {
+        iblab_port_start_events(adapter, &first);
+    }
+    return error;
+}
+
+static int __init load(void) {
+    iblab_crc_init();
+    the_adapter = create_adapter();
+    if (!the_adapter) {
+        return -ENOMEM;
+    }
+    int error = iblab_wire_open(the_adapter, wire);
+    if (error) {
+        goto free_adapter;
+    }
+    error = register_adapter(the_adapter);
+    if (error) {
+        goto close_wire;
+    }
+    return 0;
+
+close_wire:
+    iblab_wire_close(the_adapter);
+free_adapter:
+    ib_dealloc_device(&the_adapter->ib);
+    return error;
+}
+
+// The wire goes last, as consumers still leave their groups while the device is unregistered.
+static void __exit unload(void) {
+    iblab_port_stop_events(the_adapter);
+    ib_unregister_device(&the_adapter->ib);
+    iblab_wire_close(the_adapter);
+    ib_dealloc_device(&the_adapter->ib);
+}
+
+module_init(load);
+module_exit(unload);

@@ -1,0 +1,70 @@
+#include "post.h"
+
+#include "engine.h"
+
+static int post_one_send(struct iblab_qp *qp, const struct ib_send_wr *posted) {
+    const unsigned int known_flags = IB_SEND_SIGNALED | IB_SEND_SOLICITED | IB_SEND_FENCE;
+    if (qp->state < IB_QPS_RTS || (posted->send_flags & ~known_flags)) {
+        return -EINVAL;
+    }
+    struct iblab_send send = {
+        .posted_at = ktime_get(),
+        .opcode = posted->opcode,
+        .signalled = qp->signals_all || (posted->send_flags & IB_SEND_SIGNALED),
+        .solicited = posted->send_flags & IB_SEND_SOLICITED,
+        .immediate = posted->ex.imm_data,
+    };
+    const int error = qp->transport->prepare(qp, posted, &send);
+    if (error) {
+        return error;
+    }
+    struct iblab_request *request = iblab_work_queue_post(&qp->sends, posted->wr_id, posted->sg_list, posted->num_sge);
+    if (IS_ERR(request)) {
+        if (PTR_ERR(request) == -ENOMEM) {
+            adapter_of(qp->ib.device)->counters[IBLAB_TX_QUEUE_FULL]++;
+        }
+        return PTR_ERR(request);
+    }
+    request->send = send;
+    iblab_engine_wake(qp);
+    return 0;
+}
+
+static int post_one_receive(struct iblab_qp *qp, const struct ib_recv_wr *posted) {
+    if (qp->state == IB_QPS_RESET) {
+        return -EINVAL;
+    }
+    if (qp->state == IB_QPS_ERR) {
+        iblab_engine_wake(qp);
+    }
+    return PTR_ERR_OR_ZERO(iblab_work_queue_post(&qp->receives, posted->wr_id, posted->sg_list, posted->num_sge));
+}
+
+static int post_send(struct ib_qp *qp, const struct ib_send_wr *posted, const struct ib_send_wr **refused) {
+    guard(spinlock_irqsave)(&adapter_of(qp->device)->lock);
+    for (; posted; posted = posted->next) {
+        const int error = post_one_send(qp_of(qp), posted);
+        if (error) {
+            *refused = posted;
+            return error;
+        }
+    }
+    return 0;
+}
+
+static int post_recv(struct ib_qp *qp, const struct ib_recv_wr *posted, const struct ib_recv_wr **refused) {
+    guard(spinlock_irqsave)(&adapter_of(qp->device)->lock);
+    for (; posted; posted = posted->next) {
+        const int error = post_one_receive(qp_of(qp), posted);
+        if (error) {
+            *refused = posted;
+            return error;
+        }
+    }
+    return 0;
+}
+
+const struct ib_device_ops iblab_post_ops = {
+    .post_send = post_send,
+    .post_recv = post_recv,
+};
