@@ -4,9 +4,9 @@
 #include "work_queue.h"
 
 // Adds the completion of the request that `queue` executed last. Returns false if the completion queue has overflowed.
-bool iblab_cq_add(struct ib_cq *cq, const struct ib_wc *completion, struct iblab_work_queue *queue, bool solicited);
+bool iblab_cq_add(struct ib_cq *ib, const struct ib_wc *completion, struct iblab_work_queue *queue, bool solicited);
 
 // Removes the completions of a queue pair that is reset or destroyed.
-void iblab_cq_purge(struct ib_cq *cq, const struct ib_qp *qp);
+void iblab_cq_purge(struct ib_cq *ib, const struct ib_qp *qp);
 
 extern const struct ib_device_ops iblab_cq_ops;

@@ -33,7 +33,14 @@
     X(TX_BAD_BUFFER, "tx_bad_buffer")                 \
     X(TX_BAD_MTU, "tx_bad_mtu")                       \
     X(CQ_BAD_OVERFLOW, "cq_bad_overflow")             \
-    X(WIRE_DROPPED, "wire_dropped")
+    X(WIRE_DROPPED, "wire_dropped")                   \
+    X(EVENT_PORT_ERR, "event_port_error")             \
+    X(EVENT_PORT_ACTIVE, "event_port_active")         \
+    X(EVENT_GID_CHANGE, "event_gid_change")           \
+    X(EVENT_PKEY_CHANGE, "event_pkey_change")         \
+    X(EVENT_SM_CHANGE, "event_sm_change")             \
+    X(EVENT_LID_CHANGE, "event_lid_change")           \
+    X(EVENT_CLIENT_REREGISTER, "event_client_reregister")
 
 #define IBLAB_COUNTER_CONSTANT(constant, text) IBLAB_##constant,
 enum iblab_counter { IBLAB_COUNTERS(IBLAB_COUNTER_CONSTANT) IBLAB_COUNTER_COUNT };

@@ -32,8 +32,10 @@ bool iblab_port_has_gid(const struct iblab_port *port, const union ib_gid *gid) 
             gid->global.subnet_prefix == cpu_to_be64(DEFAULT_PREFIX));
 }
 
-static void raise_if(struct iblab_adapter *adapter, bool happened, enum ib_event_type type) {
+static void raise_if(struct iblab_adapter *adapter, bool happened, enum ib_event_type type,
+                     enum iblab_counter counter) {
     if (happened) {
+        adapter->counters[counter]++;
         // This only queues the event, so the lock may be held.
         ib_dispatch_event(&(struct ib_event){
             .device = &adapter->ib,
@@ -49,13 +51,16 @@ static void raise_events(struct iblab_adapter *adapter, const struct iblab_statu
     const bool was_active = old->state == IB_PORT_ACTIVE;
     const bool is_active = now->state == IB_PORT_ACTIVE;
 
-    raise_if(adapter, was_active && !is_active, IB_EVENT_PORT_ERR);
-    raise_if(adapter, memcmp(&old->gid, &now->gid, sizeof(now->gid)) != 0, IB_EVENT_GID_CHANGE);
-    raise_if(adapter, memcmp(old->pkeys, now->pkeys, sizeof(now->pkeys)) != 0, IB_EVENT_PKEY_CHANGE);
-    raise_if(adapter, old->sm_lid != now->sm_lid || old->sm_sl != now->sm_sl, IB_EVENT_SM_CHANGE);
-    raise_if(adapter, old->lid != now->lid, IB_EVENT_LID_CHANGE);
-    raise_if(adapter, !was_active && is_active, IB_EVENT_PORT_ACTIVE);
-    raise_if(adapter, old->reregistrations != now->reregistrations, IB_EVENT_CLIENT_REREGISTER);
+    raise_if(adapter, was_active && !is_active, IB_EVENT_PORT_ERR, IBLAB_EVENT_PORT_ERR);
+    raise_if(adapter, memcmp(&old->gid, &now->gid, sizeof(now->gid)) != 0, IB_EVENT_GID_CHANGE, IBLAB_EVENT_GID_CHANGE);
+    raise_if(adapter, memcmp(old->pkeys, now->pkeys, sizeof(now->pkeys)) != 0, IB_EVENT_PKEY_CHANGE,
+             IBLAB_EVENT_PKEY_CHANGE);
+    raise_if(adapter, old->sm_lid != now->sm_lid || old->sm_sl != now->sm_sl, IB_EVENT_SM_CHANGE,
+             IBLAB_EVENT_SM_CHANGE);
+    raise_if(adapter, old->lid != now->lid, IB_EVENT_LID_CHANGE, IBLAB_EVENT_LID_CHANGE);
+    raise_if(adapter, !was_active && is_active, IB_EVENT_PORT_ACTIVE, IBLAB_EVENT_PORT_ACTIVE);
+    raise_if(adapter, old->reregistrations != now->reregistrations, IB_EVENT_CLIENT_REREGISTER,
+             IBLAB_EVENT_CLIENT_REREGISTER);
 }
 
 static bool read_status(struct iblab_status *status, const u8 *frame, u32 length) {

@@ -63,12 +63,13 @@ extern const struct check checks[];  // ends with an empty one
         }                                                                          \
     } while (0)
 
-#define EVENTUALLY(condition)                                                                      \
-    ({                                                                                             \
-        const unsigned long deadline = jiffies + 20UL * HZ;                                        \
-        bool holds;                                                                                \
-        for (holds = (condition); !holds && time_before(jiffies, deadline); holds = (condition)) { \
-            schedule_timeout_uninterruptible(1);                                                   \
-        }                                                                                          \
-        holds;                                                                                     \
+#define EVENTUALLY(condition)                               \
+    ({                                                      \
+        const unsigned long deadline = jiffies + 20UL * HZ; \
+        bool holds = false;                                 \
+        while (!holds && time_before(jiffies, deadline)) {  \
+            schedule_timeout_uninterruptible(1);            \
+            holds = (condition);                            \
+        }                                                   \
+        holds;                                              \
     })
