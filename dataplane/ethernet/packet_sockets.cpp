@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <limits>
+
 namespace isthmus {
 namespace {
 
@@ -12,6 +14,14 @@ thread_local PacketSockets* probing = nullptr;
 
 int set_option(int socket, int level, int name, const void* value, socklen_t size) {
     return static_cast<int>(syscall(SYS_setsockopt, socket, level, name, value, size));
+}
+
+// With its send ring full the driver waits in poll(), without a timeout, until the socket is writable. Frames that the
+// interface does not complete count against the send buffer, so a stalled link would stop the worker and all its ports.
+// Without that limit the ring is the only one, and the driver returns.
+void lift_send_limit(int socket) {
+    const int size = std::numeric_limits<int>::max() / 2;  // the kernel doubles it
+    set_option(socket, SOL_SOCKET, SO_SNDBUFFORCE, &size, sizeof size);
 }
 
 }  // namespace
@@ -50,6 +60,9 @@ std::uint64_t PacketSockets::missed() const {
 // Takes the place of the C library's, for the driver too. Outside opened_by() it changes nothing.
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" int setsockopt(int socket, int level, int name, const void* value, socklen_t size) noexcept {
+    if (isthmus::probing != nullptr && level == SOL_PACKET && name == PACKET_TX_RING) {
+        isthmus::lift_send_limit(socket);
+    }
     if (isthmus::probing != nullptr && level == SOL_PACKET && name == PACKET_FANOUT) {
         return isthmus::probing->join_fanout(socket);
     }
