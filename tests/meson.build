@@ -18,6 +18,11 @@ if python.found()
       is_parallel: false,
       timeout: 1800)
   endforeach
+  benchmark('cold-start', python,
+    args: ['-B', files('bench/cold_start.py')],
+    env: {'ISTHMUS': isthmus.full_path()},
+    depends: isthmus,
+    timeout: 300)
 endif
 
 google_benchmark = dependency('benchmark', required: get_option('tests'), include_type: 'system')
