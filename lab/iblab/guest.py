@@ -102,8 +102,9 @@ class Guest:
 
     def bring_up(self, *addresses: str, device: str = "ib0") -> None:
         """Returns when it has joined its broadcast group. The addresses have prefix lengths."""
-        # Without duplicate address detection IPv6 works at once.
-        self.run("\n".join(["set -e", f"echo 0 >/proc/sys/net/ipv6/conf/{device}/accept_dad",
+        # Without duplicate address detection IPv6 works at once. A link with a small MTU has no IPv6.
+        setting = f"/proc/sys/net/ipv6/conf/{device}/accept_dad"
+        self.run("\n".join(["set -e", f"[ ! -e {setting} ] || echo 0 >{setting}",
                             *(f"ip address add {address} dev {device}" for address in addresses),
                             f"ip link set {device} up"]))
         self.wait_for_carrier(device)
