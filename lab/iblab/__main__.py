@@ -1,17 +1,19 @@
-"""Runs an InfiniBand fabric, managed by OpenSM, until SIGTERM or SIGINT."""
+"""Runs an InfiniBand fabric, managed by OpenSM, until SIGTERM, SIGINT or SIGHUP."""
 import argparse
 import signal
 import sys
 import tempfile
-import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+from iblab.control_server import ControlServer, describe_ports
 from iblab.fabric import DEFAULT_PARTITIONS, Fabric
+from iblab.guest import Guest
 from iblab.waiting import LabError
 
 HEALTH_CHECK_INTERVAL = 1
+ENDING_SIGNALS = signal.SIGHUP, signal.SIGINT, signal.SIGTERM
 
 
 class Wiring(NamedTuple):
@@ -30,39 +32,49 @@ def parse_wiring(text: str) -> Wiring:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="lab/run", description=__doc__)
-    parser.add_argument("--host", type=parse_wiring, action="append", required=True, metavar="NAME=NAMESPACE:DEVICE",
+    parser.add_argument("--host", type=parse_wiring, action="append", default=[], metavar="NAME=NAMESPACE:DEVICE",
                         help="a host, whose link is a new veth in an existing network namespace; may be repeated")
+    parser.add_argument("--guest", action="append", default=[], metavar="NAME",
+                        help="a host that is Linux in QEMU, with stock ib_ipoib; may be repeated")
     parser.add_argument("--partitions", type=Path, metavar="FILE",
                         help="OpenSM's partition file, in which {NAME} stands for that host's port GUID")
     parser.add_argument("--capture", type=Path, metavar="FILE", help="write every packet here, for Wireshark")
-    parser.add_argument("--folder", type=Path, help="keep the logs here, and not in a temporary folder")
-    return parser.parse_args()
+    parser.add_argument("--folder", type=Path,
+                        help="keep the logs and lab/control's socket here, not in a temporary folder")
+    arguments = parser.parse_args()
+    if not (arguments.host or arguments.guest):
+        parser.error("give at least one --host or --guest")
+    return arguments
 
 
 def run(arguments: argparse.Namespace) -> None:
     partitions = arguments.partitions.read_text() if arguments.partitions else DEFAULT_PARTITIONS
     with ExitStack() as stack:
-        folder = arguments.folder or stack.enter_context(tempfile.TemporaryDirectory(prefix="iblab-"))
-        hosts = [wiring.host for wiring in arguments.host]
+        folder = arguments.folder or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="iblab-")))
+        server = stack.enter_context(ControlServer(folder))
+        hosts = [wiring.host for wiring in arguments.host] + arguments.guest
         fabric = stack.enter_context(Fabric(folder, hosts, partitions, arguments.capture))
         for wiring in arguments.host:
             fabric.connect(*wiring)
-        ports = (f"{host} has LID {fabric.port(host).lid} and GID {fabric.port(host).gid}" for host in hosts)
-        print(f"fabric ready in namespace {fabric.namespace}: {', '.join(ports)}", flush=True)
+        guests = {name: stack.enter_context(Guest(folder, fabric.namespace, fabric.tap(name), name=name))
+                  for name in arguments.guest}
+        print(f"fabric ready in namespace {fabric.namespace} and folder {folder}: {describe_ports(fabric)}", flush=True)
         while True:
-            time.sleep(HEALTH_CHECK_INTERVAL)
+            server.serve_one(fabric, guests, HEALTH_CHECK_INTERVAL)
             fabric.check_health()
+            for guest in guests.values():
+                guest.check_health()
 
 
 def interrupt_once(*_: object) -> None:
     """A second signal must not cut the cleaning up short."""
-    for number in signal.SIGINT, signal.SIGTERM:
+    for number in ENDING_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt
 
 
 def main() -> None:
-    for number in signal.SIGINT, signal.SIGTERM:
+    for number in ENDING_SIGNALS:
         signal.signal(number, interrupt_once)
     try:
         run(parse_arguments())

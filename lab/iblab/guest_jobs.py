@@ -7,7 +7,7 @@ import struct
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from pathlib import Path
 
@@ -82,6 +82,14 @@ class Job:
                 return
             if is_last_look:
                 raise LabError(f"`{self.command}` did not say '{text}':\n{self.stdout}{self.stderr}")
+
+    def follow(self) -> Iterator[tuple[bytes, bytes]]:
+        """What is new on stdout and on stderr, many times a second, until the command has ended."""
+        with self._stdout.open("rb") as stdout, self._stderr.open("rb") as stderr:
+            has_ended = False
+            while not has_ended:
+                has_ended = self._ends_within(0.05)
+                yield stdout.read(), stderr.read()
 
     def send_signal(self, number: int) -> None:
         if self.pid is not None and self.returncode is None:
