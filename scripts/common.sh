@@ -11,6 +11,10 @@ heading() {
     printf '\n== %s\n' "$*"
 }
 
+indent() {
+    sed '/^$/d; s/^/    /'
+}
+
 complain() {
     printf '%s: %s\n' "${0##*/}" "$*" >&2
 }
@@ -70,4 +74,10 @@ build() {
     heading "Building in $1"
     configure "$1" "${@:3}"
     run_as_group flock "$root/$1" ninja -C "$root/$1" "$2"
+}
+
+# Makes the image of the lab's guest as the user, so that root finds it ready and downloads and compiles nothing.
+prepare_guest() {
+    heading "Preparing the guest in build/guest"
+    run_as_group env PYTHONPATH="$root/lab" /usr/bin/python3 -B -m iblab.guest_image
 }

@@ -3,6 +3,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -130,6 +131,7 @@ def prepare_image(cache: Path = CACHE) -> Image:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinding removes the temporary folders
     try:
         print(prepare_image().initramfs)
     except LabError as error:
