@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
             fabric.connect(*wiring)
         guests = {name: stack.enter_context(Guest(folder, fabric.namespace, fabric.tap(name), name=name))
                   for name in arguments.guest}
-        print(f"fabric ready in namespace {fabric.namespace} and folder {folder}: {describe_ports(fabric)}", flush=True)
+        print(f"fabric ready in namespace {fabric.namespace}: {describe_ports(fabric)}; folder {folder}", flush=True)
         while True:
             server.serve_one(fabric, guests, HEALTH_CHECK_INTERVAL)
             fabric.check_health()

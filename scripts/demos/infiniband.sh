@@ -39,7 +39,8 @@ start_lab() {
     launch lab "$root/lab/run" --host "gateway=$prefix-gateway:ib0wire" --guest guest --folder "$work/lab" \
         --capture "$work/fabric.pcap"
     await lab 'fabric ready'
-    echo "OpenSM and the guest were up in $((SECONDS - began)) s: $(sed -n 's/^fabric ready.*: //p' "$work/lab.log")."
+    sed -nE "s/^fabric ready[^:]*: ([^;]*).*/OpenSM and the guest were up in $((SECONDS - began)) s: \1./p" \
+        "$work/lab.log"
 }
 
 guest_has_joined() {

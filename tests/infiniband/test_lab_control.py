@@ -21,7 +21,8 @@ def folder(tmp_path_factory):
     with subprocess.Popen([ROOT / "lab/run", "--guest", "linux", "--folder", folder], stdout=subprocess.PIPE,
                           text=True) as lab:
         try:
-            namespace = lab.stdout.readline().removeprefix("fabric ready in namespace ").split()[0]
+            namespace = lab.stdout.readline().removeprefix("fabric ready in namespace ").partition(":")[0]
+            assert namespace.startswith("iblab-")
             yield folder
         finally:
             lab.send_signal(signal.SIGHUP)
