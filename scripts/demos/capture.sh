@@ -24,7 +24,8 @@ check_capture() {
         die "isthmus decode left packets unverified"
 
     echo "\$ tshark"
-    frames=$(dissect 'infiniband.mad || arp || icmp || icmpv6 || tcp.flags.syn == 1') || die "tshark cannot read the capture"
+    frames=$(dissect 'infiniband.mad || arp || icmp || icmpv6 || tcp.flags.syn == 1') ||
+        die "tshark cannot read the capture"
     for kind in "$@" 'ARP .* Who has' 'ARP .* is at' 'Neighbor Solicitation' 'Neighbor Advertisement' \
         {ICMP,ICMPv6}' .*(ping) '{request,reply} 'TCP .*\[SYN\]' 'TCP .*\[SYN, ACK\]'; do
         grep -m 1 "$kind" <<<"$frames" | sed -E 's/ +(id|Seq)=.*//' | indent ||
