@@ -11,16 +11,19 @@ namespace isthmus {
 using enum SaSession::Priority;
 
 FabricAdministrator::FabricAdministrator(EventLoop& loop, const std::string& port_name, FabricPort& port,
-                                         GidIndex entry, const std::function<void()>& on_loss)
-    : loop_(loop), session_(loop, port_name, port, entry, on_loss), audit_(loop, session_, [port_name, on_loss] {
+                                         GidIndex entry, std::function<void()> on_loss)
+    : loop_(loop),
+      on_loss_(std::move(on_loss)),
+      session_(loop, port_name, port, entry, [this] { recover(); }),
+      audit_(loop, session_, [this, port_name] {
           log::warning("port {}: the subnet administrator has lost a membership, as after a restart; joining again",
                        port_name);
-          on_loss();
+          recover();
       }) {}
 
 void FabricAdministrator::query_path(const PathQuery& query, Answer<PathRecord> answer) {
     if (const Result<> usable = check_usable(query.pkey); !usable) {
-        loop_.post([answer = std::move(answer), usable] { answer(failure_of(usable)); });
+        fail_soon(std::move(answer), usable.error());
         return;
     }
     const auto link = broadcast_group(query.pkey);
@@ -56,7 +59,7 @@ void FabricAdministrator::join(const MemberRequest& request, Answer<GroupRecord>
         usable = fail("the broadcast group is not joined");
     }
     if (!usable) {
-        loop_.post([answer = std::move(answer), usable] { answer(failure_of(usable)); });
+        fail_soon(std::move(answer), usable.error());
         return;
     }
     const MemberRequest asked = as_supported(request);
@@ -91,6 +94,15 @@ void FabricAdministrator::on_port_event(PortEvent event) {
         return;
     }
     session_.abort();
+    ask_capabilities();
+}
+
+void FabricAdministrator::recover() {
+    ask_capabilities();
+    on_loss_();
+}
+
+void FabricAdministrator::ask_capabilities() {
     session_.ask(sa::ask_capabilities(), urgent, [this](const Result<Mad>& mad) {
         if (mad && sa::status_of(*mad) == sa::Status::good) {
             send_only_joins_ = sa::supports_send_only_joins(*mad);
@@ -128,13 +140,15 @@ std::optional<GroupRecord> FabricAdministrator::broadcast_group(Pkey pkey) const
 // The port may carry less than the manager believes: an ib-lab port's `mtu` is its own affair.
 void FabricAdministrator::on_joined(const MemberRequest& request, const Mad& mad, const Answer<GroupRecord>& answer) {
     const GroupRecord group = sa::group_in(mad, request.entry);
-    answer(sa::check_fit(group, session_.port()).map([&] {
-        audit_.joined(request.mgid, group.destination.lid);
-        if (request.mgid == broadcast_mgid(request.pkey)) {
-            broadcast_groups_[request.mgid] = group;
-        }
-        return group;
-    }));
+    if (const Result<> fit = sa::check_fit(group, session_.port()); !fit) {
+        leave(request, [answer, fit](const Result<>& /*left or not*/) { answer(failure_of(fit)); });
+        return;
+    }
+    audit_.joined(request.mgid, group.destination.lid);
+    if (request.mgid == broadcast_mgid(request.pkey)) {
+        broadcast_groups_[request.mgid] = group;
+    }
+    answer(group);
 }
 
 // One status stands for many causes, so a look at the group has to tell them apart.

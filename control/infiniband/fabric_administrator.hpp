@@ -10,7 +10,7 @@ class FabricAdministrator final : public SubnetAdministrator {
 public:
     /// `on_loss` is called when the administrator may have forgotten the port, though the port has noticed nothing.
     FabricAdministrator(EventLoop& loop, const std::string& port_name, FabricPort& port, GidIndex entry,
-                        const std::function<void()>& on_loss);
+                        std::function<void()> on_loss);
 
     void query_path(const PathQuery& query, Answer<PathRecord> answer) override;
     void query_group(const MemberRequest& request, Answer<GroupRecord> answer) override;
@@ -26,6 +26,12 @@ public:
     SaSession& session() { return session_; }
 
 private:
+    template <class T>
+    void fail_soon(Answer<T> answer, const Error& cause) {
+        loop_.post([answer = std::move(answer), cause] { answer(tl::unexpected(cause)); });
+    }
+    void ask_capabilities();
+    void recover();
     Result<> check_usable(Pkey pkey) const;
     /// With the state that the administrator knows in place of the one asked for.
     MemberRequest as_supported(MemberRequest request) const;
@@ -34,6 +40,7 @@ private:
     void on_refused(const MemberRequest& request, sa::Status status, const Answer<GroupRecord>& answer);
 
     EventLoop& loop_;
+    std::function<void()> on_loss_;
     SaSession session_;
     MembershipAudit audit_;
     std::map<Gid, GroupRecord> broadcast_groups_;

@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// It grows only against an administrator that denies each membership as soon as it has granted it.
+// It grows only against an administrator that denies a membership as soon as it has granted it.
 constexpr BackOff interval{600ms, 2min};
 
 }  // namespace
@@ -22,7 +22,8 @@ MembershipAudit::MembershipAudit(EventLoop& loop, SaSession& session, std::funct
 
 void MembershipAudit::joining(const Gid& mgid, JoinState state) {
     Entry& entry = entries_[mgid];
-    entry = {entry.states | state, std::nullopt};
+    entry.states = entry.states | state;
+    entry.confirmed.reset();
 }
 
 void MembershipAudit::joined(const Gid& mgid, Lid mlid) {
@@ -69,21 +70,23 @@ void MembershipAudit::check_next() {
 }
 
 void MembershipAudit::on_answer(const Gid& mgid, const Result<Mad>& answer) {
+    unsigned denials = 0;
     const auto entry = entries_.find(mgid);
     if (answer && entry != entries_.end() && entry->second.confirmed) {
         const sa::Status status = sa::status_of(*answer);
         const bool lost =
             status == sa::Status::no_records ||
             (status == sa::Status::good && sa::group_in(*answer, {}).destination.lid != entry->second.confirmed);
-        losses_in_a_row_ = lost ? losses_in_a_row_ + 1 : 0;
+        entry->second.denials = lost ? entry->second.denials + 1 : 0;
         if (lost) {
             for (auto& [other, doubted] : entries_) {
                 doubted.confirmed.reset();
+                denials += doubted.denials;
             }
             on_loss_();
         }
     }
-    timer_.fire_in(interval.after(losses_in_a_row_, random_seed()));
+    timer_.fire_in(interval.after(denials, random_seed()));
 }
 
 }  // namespace isthmus

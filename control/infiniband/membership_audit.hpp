@@ -25,6 +25,7 @@ private:
     struct Entry {
         JoinState states = JoinState::none;
         std::optional<Lid> confirmed;  // absent while a change is under way
+        unsigned denials = 0;          // since it was last found
     };
 
     void check_next();
@@ -34,7 +35,7 @@ private:
     std::function<void()> on_loss_;
     std::map<Gid, Entry> entries_;
     Gid last_checked_;
-    unsigned losses_in_a_row_ = 0;
+
     Trigger timer_;
 };
 

@@ -61,6 +61,13 @@ std::optional<Drop> SaSession::on_mad(Lid source, const Mad& mad) {
     return std::nullopt;
 }
 
+void SaSession::abort() {
+    for (const sa::Transactions::Action& action : transactions_.abort()) {
+        answers_.extract(std::get<sa::Transactions::Done>(action).ticket)
+            .mapped()(no_answer("the port changed before the subnet administrator answered"));
+    }
+}
+
 void SaSession::advance() {
     const bool was_silent = transactions_.is_silent();
     const sa::Transactions::Actions actions = transactions_.advance(EventLoop::now());

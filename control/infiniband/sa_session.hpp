@@ -29,7 +29,7 @@ public:
     /// Reads the port anew.
     void update_port() { port_info_ = port_.query_port().value_or(PortInfo{}); }
     /// Ends every request unanswered, before it returns.
-    void abort() { apply(transactions_.abort()); }
+    void abort();
 
     const PortInfo& port() const { return port_info_; }
     const sa::Transactions& transactions() const { return transactions_; }

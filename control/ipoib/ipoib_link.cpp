@@ -12,6 +12,9 @@ IpoibLink::IpoibLink(Attachment attachment, Settings settings)
       attachment_(std::move(attachment)),
       settings_(std::move(settings)),
       paths_(attachment_, [this] { std::ranges::for_each(groups_, &Groups::on_peer_change); }) {
+    if (!attachment_.is_managed()) {
+        update_key();  // it needs no link, and nor does the join
+    }
     for (const GidIndex entry : settings_.entries) {
         groups_.emplace_back(attachment_, paths_, entry, settings_.send_only_time, *this)
             .subscribe(broadcast_mgid(attachment_.pkey));
@@ -103,7 +106,7 @@ void IpoibLink::on_group_miss(const Destination& group) {
 void IpoibLink::on_port_event(PortEvent event) {
     port_active_ = event != PortEvent::down;
     if (!port_active_) {
-        on_change();
+        reconfigure();
         return;
     }
     const bool key_changed = update_key();
@@ -167,7 +170,8 @@ void IpoibLink::on_broadcast_lost() {
 
 void IpoibLink::reconfigure() {
     attachment_.mtu = 0;
-    if (!key_ || !parameters_) {
+    // An Ethernet device counts what it cannot send, but an InfiniBand port that is not active loses it in silence.
+    if (!key_ || !parameters_ || (attachment_.is_managed() && !port_active_)) {
         attachment_.queue_pair->reset();
     } else if (const Result<> configured =
                    attachment_.queue_pair->configure({*key_, parameters_->qkey, parameters_->mtu, settings_.entries});

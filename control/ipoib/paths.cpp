@@ -41,7 +41,7 @@ void Paths::install(const IpAddress& neighbor, const Station& station) {
         attachment_.services.set_endpoint(attachment_.interface, neighbor, make_endpoint(path, qpn_of(station)));
         return;
     }
-    if (!path.querying && EventLoop::now() < path.quiet_until) {
+    if (path.is_quiet()) {
         attachment_.services.set_endpoint(attachment_.interface, neighbor, nullptr);
         return;
     }
@@ -61,8 +61,8 @@ void Paths::send_to(const Station& station, EtherType type, Bytes packet) {
     Path& path = paths_[key];
     if (path.record && !path.suspect) {
         transmit(path, qpn_of(station), type, packet);
-    } else if (attachment_.mtu == 0) {
-        attachment_.services.count_drop(Drop::interface_down);
+    } else if (attachment_.mtu == 0 || path.is_quiet()) {
+        attachment_.services.count_drop(attachment_.mtu == 0 ? Drop::interface_down : Drop::unresolved);
         forget_if_unused(key);
     } else if (path.waiting.size() < most_waiting_per_path && waiting_count_ < most_waiting) {
         path.waiting.push_back({qpn_of(station), type, {packet.begin(), packet.end()}});
@@ -170,11 +170,9 @@ void Paths::on_failure(const Key& key, Path& path) {
         path.record.reset();
     }
     path.quiet_until = EventLoop::now() + retry_missing.after(path.failures, random_seed());
-    if (path.record || path.is_peer) {
-        retries_.set(
-            key, path.record ? EventLoop::now() + retry_in_use.after(path.failures, random_seed()) : path.quiet_until);
-        retry_timer_.fire_at(retries_.earliest());
-    }
+    retries_.set(key,
+                 path.record ? EventLoop::now() + retry_in_use.after(path.failures, random_seed()) : path.quiet_until);
+    retry_timer_.fire_at(retries_.earliest());
     ++path.failures;
 }
 
@@ -221,7 +219,8 @@ void Paths::unlink(const IpAddress& neighbor) {
 
 void Paths::forget_if_unused(const Key& key) {
     const Path& path = paths_.at(key);
-    if (path.neighbors.empty() && path.waiting.empty() && !path.is_peer && !path.querying) {
+    if (path.neighbors.empty() && path.waiting.empty() && !path.is_peer && !path.querying &&
+        (path.record || !path.is_quiet())) {
         retries_.cancel(key);
         paths_.erase(key);
     }
@@ -229,7 +228,11 @@ void Paths::forget_if_unused(const Key& key) {
 
 void Paths::retry() {
     while (const auto key = retries_.take_due(EventLoop::now())) {
-        query(*key, paths_.at(*key));
+        if (Path& path = paths_.at(*key); path.record || path.is_peer) {
+            query(*key, path);
+        } else {
+            forget_if_unused(*key);
+        }
     }
     retry_timer_.fire_at(retries_.earliest());
 }

@@ -53,6 +53,8 @@ private:
         Instant quiet_until;  // traffic causes no query before this
         std::map<IpAddress, Qpn> neighbors;
         std::vector<Waiting> waiting;
+
+        bool is_quiet() const { return !querying && EventLoop::now() < quiet_until; }
     };
 
     static Key key_of(const Station& station) { return {station.entry, std::get<IpoibAddress>(station.address).gid}; }

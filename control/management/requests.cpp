@@ -73,6 +73,9 @@ Result<Row> change_subscription(Network& network, const Row& request) {
     if (interface == network.interfaces().end() || interface->is_underlay) {
         return fail("there is no interface {}; `isthmus show interfaces` lists them", quote(name));
     }
+    if (!group->is_ipv4() && !interface->has_address_in(Family::ipv6)) {
+        return fail("IPv6 is off on interface {}", name);
+    }
     std::set<IpAddress> groups = interface->subscriptions;
     if (action == "leave" && groups.erase(*group) == 0) {
         return fail("interface {} has no subscription to {}", name, *group);

@@ -56,7 +56,8 @@ public:
     /// Makes it as it was before it was configured, but for its attachments.
     virtual void reset() = 0;
     virtual Result<std::unique_ptr<AddressHandle>> create_address_handle(const AddressVector& to, Qpn qpn) = 0;
-    /// Attachments are counted. A queue pair never gets its own multicast back.
+    /// Attachments are counted, and may be made before it is configured. A queue pair never gets its own multicast
+    /// back.
     virtual Result<> attach(const AddressVector& group) = 0;
     virtual void detach(const AddressVector& group) = 0;
 };

@@ -122,7 +122,7 @@ void IbLabPort::apply(const LabStatus& status) {
     const PortInfo& was = before.port;
     const PortInfo& is = status.port;
     const bool active = is.state == PortState::active;
-    const bool toggled = !std::exchange(has_reported_, true) || active != (was.state == PortState::active);
+    const bool toggled = !std::exchange(has_reported_, true) || is.state != was.state;
     const bool moved = is.gid != was.gid || is.lid != was.lid;
     if (active && (toggled || moved || is.pkeys != was.pkeys)) {
         readdress(entry_, native_key(is.gid, is.lid), is.find_pkey(default_pkey).value_or(Pkey{}));

@@ -19,9 +19,8 @@ std::optional<std::vector<std::uint8_t>> parse_colon_hex(std::string_view text) 
     std::vector<std::uint8_t> bytes;
     while (true) {
         const std::string_view digits = text.substr(0, text.find(separator));
-        const char* const last = digits.data() + digits.size();
-        const auto [end, error] = std::from_chars(digits.data(), last, bytes.emplace_back(), 16);
-        if (error != std::errc{} || end != last || digits.size() > 2) {
+        const auto [end, error] = std::from_chars(digits.begin(), digits.end(), bytes.emplace_back(), 16);
+        if (error != std::errc{} || end != digits.end() || digits.size() > 2) {
             return std::nullopt;
         }
         if (digits.size() == text.size()) {

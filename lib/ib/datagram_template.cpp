@@ -1,5 +1,7 @@
 #include "lib/ib/datagram_template.hpp"
 
+#include <algorithm>
+
 namespace isthmus {
 
 DatagramTemplate::DatagramTemplate(NetworkType type, const DatagramRoute& route) : type_(type) {
@@ -70,7 +72,7 @@ void DatagramTemplate::prepend_ethernet(const EthernetAddressing& ethernet, Ethe
 
 void DatagramTemplate::prepend(Bytes header) {
     size_ += header.size();
-    std::copy(header.begin(), header.end(), bytes_.end() - size_);
+    std::ranges::copy(header, bytes_.end() - size_);
 }
 
 }  // namespace isthmus

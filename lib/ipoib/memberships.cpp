@@ -121,6 +121,7 @@ Memberships::Actions Memberships::expire(Instant now, const UseProbe& was_used) 
         Group& group = groups_.at(*mgid);
         if (std::exchange(group.phase, Phase::settled) == Phase::settled) {
             group.senders = was_used(*mgid) ? Senders::some : Senders::none;
+            group.failures = 0;
         }
         actions = reconcile(*mgid, now, std::move(actions));
     }
@@ -187,6 +188,8 @@ Memberships::Actions Memberships::reconcile(Gid mgid, Instant now, Actions actio
         group.phase = Phase::leaving;
         group.asked = group.doubted == JoinState::full_member ? group.doubted : JoinState::send_only_full_member;
         actions.emplace_back(Leave{mgid, group.asked});
+    } else if (group.failures != 0) {
+        timers_.set(mgid, now + retry.longest);  // remembered, so that the next failure means a longer wait
     } else {
         groups_.erase(mgid);
     }

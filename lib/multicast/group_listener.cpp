@@ -27,7 +27,10 @@ void GroupListener::join(const IpAddress& group, Instant now) {
 
 void GroupListener::leave(const IpAddress& group, Instant now) {
     const auto known = groups_.find(group);
-    if (known != groups_.end() && known->second.users > 0 && --known->second.users == 0) {
+    if (known == groups_.end() || known->second.users == 0) {
+        return;
+    }
+    if (--known->second.users == 0) {
         announce(group, known->second, now);
     }
 }

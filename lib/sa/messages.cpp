@@ -1,5 +1,6 @@
 #include "lib/sa/messages.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "lib/base/bits.hpp"
@@ -82,7 +83,7 @@ Mad make_request(Method method, Attribute attribute, std::uint64_t components, B
             .method = static_cast<std::uint8_t>(method),
             .attribute = static_cast<std::uint16_t>(attribute)};
     store(&mad.data[component_mask_offset], Be64{components});
-    std::copy(record.begin(), record.end(), &mad.data[record_offset]);
+    std::ranges::copy(record, &mad.data[record_offset]);
     return mad;
 }
 

@@ -41,8 +41,9 @@ Transactions::Actions Transactions::advance(Instant now) {
         open_.erase(*ticket);
         actions.emplace_back(Done{*ticket, std::nullopt});
     }
-    for (std::deque<Mad>& queue : queues_) {
-        for (; !queue.empty() && open_.size() < most_in_flight; queue.pop_front()) {
+    for (std::size_t priority = 0; std::deque<Mad> & queue : queues_) {
+        const std::size_t most = most_in_flight[priority++];
+        for (; !queue.empty() && open_.size() < most; queue.pop_front()) {
             const Ticket ticket = ticket_of(queue.front());
             send(ticket, open_[ticket] = {queue.front(), answers_}, now, actions);
         }

@@ -31,7 +31,8 @@ public:
     using Action = std::variant<Send, Done>;
     using Actions = std::vector<Action>;
 
-    static constexpr std::size_t most_in_flight = 32;
+    /// By priority: a request is sent only while fewer than this are open.
+    static constexpr std::array<std::size_t, 2> most_in_flight{32, 28};
     static constexpr std::size_t most_queued = 65536;  // of each priority
     static constexpr unsigned attempts = 5;
 

@@ -23,7 +23,7 @@ from scripted_host import (ACTIVE, DELETE, EXACTLY, FULL_MEMBER, GET, MEMBER_REC
 from scripted_sa import BUSY, FIRST_MLID, MTU_4096, SA_LID, from_sa, status_bytes
 from scripted_site import ADDRESS, QPN, ScriptedSite
 
-MOST_IN_FLIGHT, ATTEMPTS, HELD_PACKETS = 32, 5, 1024
+MOST_IN_FLIGHT, MOST_PATH_QUERIES, ATTEMPTS, HELD_PACKETS = 32, 28, 5, 1024
 WITH_IPV6 = {"interfaces": {"ib0": {"addresses": [f"{ADDRESS}/12", "2001:db8:f::1/64"], "link-local": ["ipv6"]}}}
 WRONG_LID = 0xBAD
 STRAY_ANSWER = SaMad(GET | RESPONSE, 0, 0, PATH_RECORD, 0, b"")
@@ -90,11 +90,11 @@ def test_unanswered_queries_are_capped_and_repeated_with_back_off_and_jitter(lab
     site = ScriptedSite(lab).start()
     with site.sa.silent("path"):
         site.send_to(site.new_peers(4 * MOST_IN_FLIGHT))
-        wait_until(lambda: sum(len(sent) >= ATTEMPTS for sent in site.sa.attempts("path")) >= MOST_IN_FLIGHT,
+        wait_until(lambda: sum(len(sent) >= ATTEMPTS for sent in site.sa.attempts("path")) >= MOST_PATH_QUERIES,
                    "the first queries have had their attempts")
         wait_for_value(lambda: held_packets(site), 0)
     queries = site.sa.attempts("path")
-    first, later = queries[:MOST_IN_FLIGHT], queries[MOST_IN_FLIGHT:]
+    first, later = queries[:MOST_PATH_QUERIES], queries[MOST_PATH_QUERIES:]
 
     assert {len(sent) for sent in first} == {ATTEMPTS}
     first_given_up, last_begun = min(sent[-1].time for sent in first), first[-1][0].time

@@ -92,3 +92,5 @@ class TestLinkState:
         site.namespace.ip(f"link set {far_end} up")
         peer.expect_announcement(4)
         other.reach(peer)
+        for version in VERSIONS:
+            peer.resolve(version)

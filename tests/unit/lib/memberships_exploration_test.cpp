@@ -115,7 +115,7 @@ public:
         }
     }
 
-    /// Everything but the time, and the count of failures, which only lengthens waits.
+    /// Everything but the time, and how many failures there were, which only lengthens waits.
     auto key() const {
         const M::Group group = machine_.groups().empty() ? M::Group{} : machine_.groups().at(mgid);
         return std::tuple{machine_.groups().size(),
@@ -128,6 +128,7 @@ public:
                           group.record ? group.record->destination.lid : Lid{},
                           group.attached,
                           group.phase,
+                          group.failures != 0,
                           std::min(group.refusals, M::refusals_until_withdrawn),
                           subscriptions_,
                           request_,

@@ -67,11 +67,23 @@ TEST_F(MembershipsTest, AFailedJoinIsRetriedForASubscriberAndNotForASender) {
     EXPECT_THAT(only<M::Refuse>(groups.refused(mgid, now)), SizeIs(1));
     EXPECT_THAT(only<M::Refuse>(groups.send(mgid, now)), SizeIs(1));
     EXPECT_THAT(wait(1s, false), IsEmpty());
+    EXPECT_THAT(wait(4s, false), IsEmpty());
     EXPECT_THAT(groups.groups(), IsEmpty());
 
     groups.subscribe(mgid, now);
     groups.refused(mgid, now);
     EXPECT_THAT(only<M::Join>(wait(1s, false)), SizeIs(1));
+}
+
+TEST_F(MembershipsTest, SteadyPacketsToARefusedGroupCauseEverFewerJoins) {
+    std::size_t joins = 0;
+    for (int packet = 0; packet < 200; ++packet) {
+        for (const M::Actions& actions : {wait(300ms, false), groups.send(mgid, now)}) {
+            joins += only<M::Join>(actions).size();
+        }
+        groups.refused(mgid, now);
+    }
+    EXPECT_THAT(joins, testing::AllOf(testing::Gt(10U), testing::Lt(35U)));
 }
 
 class GroupListenerTest : public testing::Test {

@@ -134,7 +134,11 @@ TEST_F(SaTransactions, FewAreInFlightAndJoinsGoFirst) {
         submit();
     }
     const auto first = advance();
-    ASSERT_THAT(first, SizeIs(T::most_in_flight));
+    ASSERT_THAT(first, SizeIs(28));
+    for (int count = 0; count < 4; ++count) {
+        submit(T::Priority::urgent);
+    }
+    EXPECT_THAT(advance(), SizeIs(4));
     const T::Ticket join = submit(T::Priority::urgent);
     EXPECT_THAT(advance(), IsEmpty());
     EXPECT_THAT(transactions.receive(answer_to(first[3])).value(), SizeIs(1));
@@ -158,7 +162,7 @@ TEST_F(SaTransactions, RepeatsAreSpreadOutAndThenEverythingFails) {
             EXPECT_TRUE(!done.answer && failed.insert(done.ticket).second);
         }
     }
-    EXPECT_EQ(sent, T::most_in_flight * T::attempts);
+    EXPECT_EQ(sent, 28 * T::attempts);
     EXPECT_THAT(times, SizeIs(sent));
     EXPECT_GT(*times.rbegin(), now + 2s);
     EXPECT_THAT(failed, SizeIs(1000));

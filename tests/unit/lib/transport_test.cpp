@@ -37,7 +37,10 @@ TEST(Crc32, EveryKernelAgreesWithTheDefinitionAtEveryLength) {
         Buffer data(size);
         CrcMask mask;
         std::ranges::generate(data, std::ref(random));
-        std::ranges::generate(mask, [&] { return random() & random(); });
+        std::ranges::generate(mask, [&] {
+            const auto bits = random();
+            return bits & bits >> 8;
+        });
         const std::uint32_t state = random();
         const std::uint32_t expected = crc_bit_by_bit(state, data, mask);
         ASSERT_EQ(crc32(state, data, mask), expected) << size;
