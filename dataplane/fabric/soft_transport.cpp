@@ -52,14 +52,18 @@ public:
         return transport_.create_address_handle(qpn_, to, qpn);
     }
 
+    // As in verbs, it need not be configured yet: joins are answered in any order.
     Result<> attach(const AddressVector& group) override {
-        return transport_.entry_for(qpn_, group.entry).map([&](const GidEntry& entry) {
-            const Attachment attachment{transport_.group_key(entry.key, group), qpn_, group.entry};
-            transport_.change([&](TransportState& state) {
-                auto& all = state.attachments;
-                all.insert(std::ranges::upper_bound(all, attachment.order(), {}, &Attachment::order), attachment);
-            });
+        const GidEntry* const entry = transport_.gids().find(group.entry);
+        if (entry == nullptr) {
+            return fail("GID entry {} has been removed", group.entry.slot());
+        }
+        const Attachment attachment{transport_.group_key(entry->key, group), qpn_, group.entry};
+        transport_.change([&](TransportState& state) {
+            auto& all = state.attachments;
+            all.insert(std::ranges::upper_bound(all, attachment.order(), {}, &Attachment::order), attachment);
         });
+        return {};
     }
 
     void detach(const AddressVector& group) override {
