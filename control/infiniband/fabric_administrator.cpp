@@ -37,6 +37,10 @@ void FabricAdministrator::query_path(const PathQuery& query, Answer<PathRecord> 
 }
 
 void FabricAdministrator::query_group(const MemberRequest& request, Answer<GroupRecord> answer) {
+    if (const Result<> usable = check_usable(request.pkey); !usable) {
+        loop_.post([answer = std::move(answer), usable] { answer(failure_of(usable)); });
+        return;
+    }
     session_.ask(sa::ask_group(request.mgid), urgent, [request, answer = std::move(answer)](const Result<Mad>& result) {
         answer(result.and_then([&](const Mad& mad) -> Result<GroupRecord> {
             if (sa::status_of(mad) != sa::Status::good) {

@@ -105,7 +105,8 @@ void run_query(const Gateway& gateway, const Query& query, const RowAnswer& answ
             [&](const PortInfo& info) { return describe(info, gateway.network().administrator(port)->session()); }));
         return;
     }
-    const auto source = find_source(gateway, port, query.pkey);
+    const bool names_mgid = query.target && is_ipoib_mgid(query.target->gid());
+    const auto source = find_source(gateway, port, names_mgid ? pkey_in(query.target->gid()) : query.pkey);
     if (!source) {
         answer(failure_of(source));
     } else if (query.kind == "path") {
@@ -113,9 +114,7 @@ void run_query(const Gateway& gateway, const Query& query, const RowAnswer& answ
     } else if (!query.target) {
         query_group(*source, broadcast_mgid(source->pkey), answer);
     } else {
-        query_group(*source,
-                    is_ipoib_mgid(query.target->gid()) ? query.target->gid() : mgid_for(*query.target, source->pkey),
-                    answer);
+        query_group(*source, names_mgid ? query.target->gid() : mgid_for(*query.target, source->pkey), answer);
     }
 }
 
