@@ -6,7 +6,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path += [str(ROOT / "lab"), str(ROOT / "tests/system")]
-pytest.register_assert_rewrite("harness", "scripted_host")
+pytest.register_assert_rewrite("harness", "scripted_host", "cluster")
 
 from harness.environment import require_root, require_tool  # noqa: E402
 from harness.plugin import *  # noqa: E402, F401, F403

@@ -49,7 +49,10 @@ def with_crcs(body):
         variant_bits = {0: 0xF0, 12: 0xFF}
     for offset, bits in variant_bits.items():
         masked[offset] |= bits
-    body += struct.pack("<I", zlib.crc32(masked))
+    return with_vcrc(body + struct.pack("<I", zlib.crc32(masked)))
+
+
+def with_vcrc(body):
     register = 0xFFFF
     for byte in body:
         register = register >> 8 ^ _VCRC_TABLE[register & 0xFF ^ byte]
