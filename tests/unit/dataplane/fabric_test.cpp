@@ -43,7 +43,7 @@ TEST_F(Fabric, ACompletionCarriesTheEntryAndTheNetworkType) {
     const GidIndex ipv6_index = roce.add_gid(ipv6).value();
     const auto all = queue_pair_on(7, {main_index, v1_index, ipv6_index});
     const auto completed_as = [](GidIndex entry, NetworkType network) {
-        return ElementsAre(testing::FieldsAre(testing::_, 7, entry, Qpn{0x49}, network, false));
+        return ElementsAre(testing::FieldsAre(testing::_, 7, entry, Qpn{0x49}, network, false, Lid{}));
     };
     EXPECT_THAT(receive(main.key, all->qpn()), completed_as(main_index, NetworkType::roce_v2_ipv4));
     EXPECT_THAT(receive(v1.key, all->qpn()), completed_as(v1_index, NetworkType::roce_v1));
