@@ -142,6 +142,7 @@ std::vector<Event> Rig::take_events() {
     }
     const Overloaded free_mbuf{[](const event::Miss&) {},
                                [](const event::MadArrived& mad) { rte_pktmbuf_free(mad.mbuf); },
+                               [](const event::LabStatusArrived& status) { rte_pktmbuf_free(status.mbuf); },
                                [](const auto& other) { rte_pktmbuf_free(other.packet.mbuf); }};
     for (const Event& event : events) {
         std::visit(free_mbuf, event);
