@@ -13,6 +13,9 @@ from linux_site import (BLUE, BLUE_QKEY, BLUE_SL, IB0, IPOIB_LINKS, JUMBO, LAN, 
                         assert_echoes, streaming)
 from scripted_host import FULL_MEMBER, MULTICAST_QPN, PACKET_TYPE, Datagram
 
+# Told of a new manager, Linux has no address for it for a moment. Its own path queries then fail with EAGAIN, and the
+# packets that waited for them may find its send queue busy. No peer has a part in that.
+BETWEEN_MANAGERS = re.compile(r"ib_sa_path_rec_get failed: -11$|dev_queue_xmit failed to re-queue packet")
 BOTH_WAYS = [(IB0, LAN), (LAN, IB0)]
 # From a larger MTU to a smaller one.
 NARROWINGS = [(IB0, LAN), (JUMBO, IB0), (LAN, NARROW)]
@@ -31,6 +34,10 @@ def shared_site(shared_lab):
     return site
 
 
+def take_complaints(guest):
+    return guest.run("dmesg --read-clear --level emerg,alert,crit,err,warn").stdout.splitlines()
+
+
 @pytest.fixture
 def site(shared_site):
     """Every test also shows that the guest's adapter refused nothing, and that its kernel logged no complaint."""
@@ -40,7 +47,7 @@ def site(shared_site):
     guest.check_health()
     unexcused = guest.faults() - shared_site.excused_faults
     shared_site.excused_faults += unexcused  # they fail this test, and no later one
-    complaints = guest.run("dmesg --read-clear --level emerg,alert,crit,err,warn").stdout
+    complaints = take_complaints(guest)
     assert not unexcused and not complaints
 
 
@@ -224,6 +231,7 @@ def test_tcp_outlives_a_failover_that_changes_the_guests_lid(site):
                 for address in link.node.values():
                     wait_for_value(lambda: site.neighbor(address, "lid"), 100)
             wait_until_both_are_members(site)
+    assert [line for line in take_complaints(site.guest) if not BETWEEN_MANAGERS.search(line)] == []
     assert site.fabric.port("gateway").sm_lid != old_manager
     for link in IPOIB_LINKS:
         assert_reachable(site, link)
