@@ -35,7 +35,9 @@ void MembershipAudit::leaving(const Gid& mgid) {
 }
 
 void MembershipAudit::not_held(const Gid& mgid, JoinState state) {
-    if (JoinState& states = entries_[mgid].states; (states = without(states, state)) == JoinState::none) {
+    JoinState& states = entries_[mgid].states;
+    states = without(states, state);
+    if (states == JoinState::none) {
         entries_.erase(mgid);
     }
 }

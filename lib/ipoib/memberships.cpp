@@ -88,8 +88,9 @@ Memberships::Actions Memberships::refused(const Gid& mgid, Instant now) {
 }
 
 Memberships::Actions Memberships::unanswered(const Gid& mgid, Instant now) {
-    Group* group = find_in(mgid, Phase::joining);
-    if (group == nullptr && (group = find_in(mgid, Phase::leaving)) == nullptr) {
+    Group* const joining = find_in(mgid, Phase::joining);
+    Group* const group = joining != nullptr ? joining : find_in(mgid, Phase::leaving);
+    if (group == nullptr) {
         return {};
     }
     group->doubted = group->doubted | group->asked;
