@@ -18,6 +18,30 @@ struct Datagram {
     std::uint64_t addressing() const { return load<std::uint64_t>(&bth) & network_order(0xff0f'ffff'00ff'ffffUL); }
 };
 
+/// The part of an entry's subnet that it is sure to reach, in a form that takes few instructions to test.
+class NearSources {
+public:
+    NearSources() = default;
+    explicit NearSources(const GidEntry& entry) : address_(std::bit_cast<Words>(entry.key.gid)) {
+        // A first byte that is neither 0 nor 255 settles the family, and that the address is unicast.
+        const std::size_t first = entry.key.gid.is_ipv4() ? 12 : 0;
+        const bool is_plain = entry.key.gid.bytes[first] != 0 && entry.key.gid.bytes[first] != 0xff;
+        const unsigned length = is_plain ? std::max<unsigned>(entry.prefix_length, 8 * first + 8) : 128;
+        mask_ = std::bit_cast<Words>(to_bytes(leading_ones<Uint128>(length)));
+    }
+
+    bool contains(const Gid& source) const {
+        const auto words = std::bit_cast<Words>(source);
+        return (((words[0] ^ address_[0]) & mask_[0]) | ((words[1] ^ address_[1]) & mask_[1])) == 0;
+    }
+
+private:
+    using Words = std::array<std::uint64_t, 2>;
+
+    Words address_{};
+    Words mask_{};
+};
+
 /// The checks and the delivery of one burst.
 class Intake {
 public:
@@ -34,7 +58,8 @@ public:
         }
         const std::size_t headers = arrival.bth_offset + sizeof(Datagram);
         const std::size_t payload_size = mbuf->pkt_len - headers - datagram->bth.pad_count() - icrc_size;  // may wrap
-        if (payload_size > last_.receiver->mtu || !last_.gid->entry.reaches(arrival.source)) [[unlikely]] {
+        const bool is_reached = last_.near.contains(arrival.source) || last_.gid->entry.reaches(arrival.source);
+        if (payload_size > last_.receiver->mtu || !is_reached) [[unlikely]] {
             return false;
         }
         pull(mbuf, headers);
@@ -73,7 +98,7 @@ public:
             return Drop::management_unsupported;
         }
         if (qpn != general_services_qpn && datagram->bth.opcode == Opcode::ud_send_only) {
-            last_ = {gid, receiver, datagram->addressing(), datagram->deth.queue_key};
+            last_ = {gid, receiver, datagram->addressing(), datagram->deth.queue_key, NearSources{gid->entry}};
         }
         complete(arrival.mbuf, arrival, *datagram, *receiver, gid->index, false);
         return std::nullopt;
@@ -85,6 +110,7 @@ private:
         const Receiver* receiver = nullptr;
         std::uint64_t addressing = 0;
         Be32 queue_key;
+        NearSources near;
     };
 
     /// A packet for several queue pairs: the last that takes it gets the original, and the others clones.
