@@ -43,7 +43,7 @@ void print_vlan(Printer& out, const Interface& interface) {
 
 void read_mtu(const Value& value, InterfaceDraft& draft) {
     Interface& interface = draft.interface;
-    auto mtu = read_number(value, smallest_ipv4_mtu, largest_port_mtu);
+    auto mtu = read_number(value, ipv4_minimum_mtu, largest_port_mtu);
     if (mtu && interface.mtu != 0 && *mtu > interface.mtu) {
         const Port& port = draft.port->port;
         mtu =
@@ -57,14 +57,14 @@ void read_mtu(const Value& value, InterfaceDraft& draft) {
 }
 
 bool is_too_small_for_ipv6(const Interface& interface) {
-    return interface.mtu != 0 && interface.mtu < smallest_ipv6_mtu;
+    return interface.mtu != 0 && interface.mtu < ipv6_minimum_mtu;
 }
 
 /// Names the outermost setting that keeps the MTU down.
 std::string remedy_for_small_mtu(const Interface& interface, const Port& port) {
     constexpr unsigned needed_ib_mtu = 2048;
     if (!interface.ipoib) {
-        return fmt::format("raise the {}'s mtu", port.mtu < smallest_ipv6_mtu ? "port" : "interface");
+        return fmt::format("raise the {}'s mtu", port.mtu < ipv6_minimum_mtu ? "port" : "interface");
     }
     if (const unsigned fitting = ib_mtu_within(port.mtu); fitting < needed_ib_mtu) {
         return fmt::format(
@@ -81,7 +81,7 @@ std::string remedy_for_small_mtu(const Interface& interface, const Port& port) {
 bool check_ipv6(const Value& place, const InterfaceDraft& draft) {
     const Interface& interface = draft.interface;
     if (is_too_small_for_ipv6(interface) && draft.port != nullptr) {
-        place.error("IPv6 needs an MTU of {}, but interface {} has {}: {}", smallest_ipv6_mtu, quote(interface.name),
+        place.error("IPv6 needs an MTU of {}, but interface {} has {}: {}", ipv6_minimum_mtu, quote(interface.name),
                     interface.mtu, remedy_for_small_mtu(interface, draft.port->port));
         return false;
     }

@@ -52,7 +52,7 @@ void read_device(const Value& value, PortDraft& draft) {
 }
 
 void read_mtu(const Value& value, PortDraft& draft) {
-    auto mtu = read_number(value, smallest_ipv4_mtu, largest_port_mtu);
+    auto mtu = read_number(value, ipv4_minimum_mtu, largest_port_mtu);
     if (mtu && draft.type && draft.type != PortType::ethernet && ib_mtu_within(*mtu) == 0) {
         mtu = value.error("mtu {} is too small for {}: the smallest ib-mtu needs {} + {} bytes of headers = {}", *mtu,
                           draft.type == PortType::roce ? "RoCE" : "InfiniBand", smallest_ib_mtu, roce_overhead,

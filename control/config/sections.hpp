@@ -4,11 +4,10 @@
 #include "control/config/draft.hpp"
 #include "control/config/keys.hpp"
 #include "control/config/scalars.hpp"
+#include "lib/net/headers.hpp"
 
 namespace isthmus::config {
 
-inline constexpr std::uint16_t smallest_ipv4_mtu = 68;
-inline constexpr std::uint16_t smallest_ipv6_mtu = 1280;
 inline constexpr std::uint16_t largest_port_mtu = 16000;
 inline constexpr std::uint16_t ipoib_header_size = 4;
 

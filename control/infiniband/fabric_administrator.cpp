@@ -41,7 +41,7 @@ void FabricAdministrator::query_path(const PathQuery& query, Answer<PathRecord> 
 
 void FabricAdministrator::query_group(const MemberRequest& request, Answer<GroupRecord> answer) {
     if (const Result<> usable = check_usable(request.pkey); !usable) {
-        loop_.post([answer = std::move(answer), usable] { answer(failure_of(usable)); });
+        fail_soon(std::move(answer), usable.error());
         return;
     }
     session_.ask(sa::ask_group(request.mgid), urgent, [request, answer = std::move(answer)](const Result<Mad>& result) {
