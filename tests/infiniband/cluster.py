@@ -12,9 +12,8 @@ from ipaddress import ip_address
 from harness import packets
 from harness.environment import isthmus
 from harness.gateway import af_packet
-from harness.peers import EthernetPeer
 from harness.roce import mgid
-from harness.site import LAN_MAC, addresses, interface_facing, lan_addresses, with_prefix
+from harness.site import LAN_MAC, addresses, interface_facing, lan_host, with_prefix
 from harness.waiting import wait_for_value, wait_until
 from iblab.fabric import DEFAULT_PARTITIONS, Fabric
 from scripted_host import FULL_MEMBER, IpoibInterface, ScriptedHost
@@ -69,9 +68,7 @@ class Cluster:
                                                self.capture))
         self.fabric.connect("gateway", self.namespace.name, "wire")
         self.scripted = {name: ScriptedHost.on(lab, self.fabric, name) for name in nodes}
-        self.namespace.connect("lan", self.namespace, "host", LAN_MTU)
-        self.host = EthernetPeer(wire=lab.wire(self.namespace, "host"), mac="02:00:00:00:0a:02", gateway_mac=LAN_MAC,
-                                 address=lan_addresses(2), gateway_address=lan_addresses(1))
+        self.host = lan_host(lab, self.namespace, LAN_MTU)
 
     def launch(self, *changes):
         """The changes are laid over the configuration in the picture. Interfaces may stay down."""

@@ -15,8 +15,7 @@ from scapy.utils import checksum
 from harness import packets
 from harness.environment import isthmus
 from harness.gateway import af_packet
-from harness.peers import EthernetPeer
-from harness.site import LAN_MAC, interface_facing, lan_addresses
+from harness.site import LAN_MAC, interface_facing, lan_host
 from harness.waiting import PATIENCE, wait_until
 from harness.wire import octets
 from scripted_host import Datagram
@@ -33,10 +32,8 @@ class ScriptedSite:
         self.lab = lab
         self.gateway = None
         self.namespace = lab.namespace("site")
-        self.namespace.connect("lan", self.namespace, "host", lan_mtu)
         self.namespace.connect("fabric", self.namespace, "switch", port_mtu)
-        self.host = EthernetPeer(wire=lab.wire(self.namespace, "host"), mac="02:00:00:00:0a:02", gateway_mac=LAN_MAC,
-                                 address=lan_addresses(2), gateway_address=lan_addresses(1))
+        self.host = lan_host(lab, self.namespace, lan_mtu)
         self.sa = lab.enter_context(ScriptedSa(self.namespace, "switch", **sa_settings))
         self._numbers = itertools.count()
         self._config = {

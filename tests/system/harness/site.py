@@ -27,6 +27,13 @@ def ipoib_addresses(number):
     return addresses("203.0.113", "2001:db8:f", number)
 
 
+def lan_host(lab, namespace, mtu):
+    """The scripted host at the far end of a new link `lan`."""
+    namespace.connect("lan", namespace, "host", mtu)
+    return EthernetPeer(wire=lab.wire(namespace, "host"), mac="02:00:00:00:0a:02", gateway_mac=LAN_MAC,
+                        address=lan_addresses(2), gateway_address=lan_addresses(1))
+
+
 def underlay_address(framing, number):
     return addresses("192.0.2", "2001:db8:100", number)[6 if framing is Framing.V2_IPV6 else 4]
 
@@ -51,10 +58,8 @@ class Site:
         self.lab = lab
         self.gateway = None
         self.namespace = lab.namespace("site")
-        self.namespace.connect("lan", self.namespace, "host", lan_mtu)
         self.namespace.connect("fabric", self.namespace, "node", fabric_mtu)
-        self.host = EthernetPeer(wire=lab.wire(self.namespace, "host"), mac="02:00:00:00:0a:02", gateway_mac=LAN_MAC,
-                                 address=lan_addresses(2), gateway_address=lan_addresses(1))
+        self.host = lan_host(lab, self.namespace, lan_mtu)
         self.node = IpoibPeer(wire=lab.wire(self.namespace, "node"), mac="02:00:00:00:0f:02", gateway_mac=FABRIC_MAC,
                               address=ipoib_addresses(2), gateway_address=ipoib_addresses(1), framing=framing,
                               vlan=vlan, gid=underlay_address(framing, 2), gateway_gid=underlay_address(framing, 1),
