@@ -2,6 +2,7 @@
 //
 // Job N is the script N.sh in the jobs folder, which both sides share, and its output goes to N.out and N.err there.
 // Messages on a virtio serial port start jobs, signal them and report their end. The other side is guest_jobs.py.
+// A job may also be a question to a unix socket. Then N.sh holds the socket's path on one line, and what to send.
 #define _GNU_SOURCE
 #include <err.h>
 #include <errno.h>
@@ -12,8 +13,11 @@
 #include <spawn.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/reboot.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,6 +27,7 @@ enum kind {
     STARTED,  // to the host. subject: a job; value: its process, or a negative errno
     SIGNAL,   // subject: a process, with its group; value: the signal
     ENDED,    // to the host. subject: a process; value: its exit status, or the negative signal
+    ASK,      // subject: a job that is a question
 };
 
 struct message {
@@ -107,9 +112,52 @@ static int start_job(int job) {
     return error ? -error : process;
 }
 
+// The exit status of a question is an errno.
+static void require(int has_succeeded) {
+    if (!has_succeeded) {
+        _exit(errno);
+    }
+}
+
+// Passes on the answer up to the end of its first line, or of the connection.
+static void ask(int job) {
+    static char text[1 << 16];
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    FILE *question = fopen(path_of(job, "sh").text, "r");
+    require(question && fgets(address.sun_path, sizeof(address.sun_path), question));
+    address.sun_path[strcspn(address.sun_path, "\n")] = '\0';
+
+    const int server = socket(AF_UNIX, SOCK_STREAM, 0);
+    require(server >= 0 && connect(server, (struct sockaddr *)&address, sizeof(address)) == 0);
+    while (!feof(question)) {
+        const size_t count = fread(text, 1, sizeof(text), question);
+        require(!ferror(question) && (count == 0 || send(server, text, count, MSG_NOSIGNAL) >= 0));
+    }
+
+    const int answer = open(path_of(job, "out").text, O_WRONLY | O_APPEND);
+    ssize_t count;
+    do {
+        count = read(server, text, sizeof(text));
+        require(count >= 0 && write(answer, text, count) == count);
+    } while (count > 0 && !memchr(text, '\n', count));
+}
+
+// In a process of its own, as the server may be slow.
+static int start_question(int job) {
+    const pid_t process = fork();
+    if (process == 0) {
+        setsid();
+        ask(job);
+        _exit(0);
+    }
+    return process < 0 ? -errno : process;
+}
+
 static void obey(struct message message) {
     if (message.kind == RUN) {
         tell(STARTED, message.subject, start_job(message.subject));
+    } else if (message.kind == ASK) {
+        tell(STARTED, message.subject, start_question(message.subject));
     } else if (message.kind == SIGNAL) {
         killpg(message.subject, message.value);
     }

@@ -4,17 +4,18 @@ import shutil
 import socket
 import subprocess
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+from iblab.guest_adapter import DEVICE, Adapter
 from iblab.guest_image import CHECKOUT, Image, prepare_image
 from iblab.guest_jobs import PATIENCE, Agent, Job
+from iblab.guest_nics import Nic
 from iblab.guest_packages import find_tool
 from iblab.waiting import LabError
 
-DEVICE = "iblab0"
 PORT_FOLDER = f"/sys/class/infiniband/{DEVICE}/ports/1"
 SELF_TEST_MODULE = "/run/iblab/iblab_selftest.ko"
 
@@ -36,16 +37,18 @@ def _share(tag: str, path: Path | str, options: str) -> list[str]:
 
 
 class Guest:
-    """A booted guest has `ib0`, which is down and has no address.
+    """A booted guest has `ib0`, which is down and has no address, unless it has no `tap` or no `ipoib`.
 
     It sees the host's files, but its changes stay its own, and it may go on seeing an old copy of a file that the host
     replaces. `folder` is the exception: it is shared for writing, uncached, at the same path, and commands start there.
     """
 
-    def __init__(self, folder: Path | str, namespace: str, tap: str, *, name: str | None = None, memory_mib: int = 512,
-                 cpus: int = 1, kernel_arguments: Sequence[str] = ()) -> None:
+    def __init__(self, folder: Path | str, namespace: str, tap: str | None = None, *, name: str | None = None,
+                 ethernet: Mapping[str, Nic] | None = None, ipoib: bool = True, memory_mib: int = 512, cpus: int = 1,
+                 kernel_arguments: Sequence[str] = ()) -> None:
         self.folder = Path(folder).resolve()
-        self.name = name or f"guest-{tap}"
+        self.name = name or (f"guest-{tap}" if tap else "guest")
+        self.adapter = Adapter(self.run)
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]*", self.name):
             raise LabError(f"'{self.name}' cannot be a guest's name, which is its host name too")
         self.console_log = self.folder / f"{self.name}.console.log"
@@ -53,9 +56,11 @@ class Guest:
         self._jobs = self.folder / f"{self.name}.jobs"
         self._namespace = namespace
         self._tap = tap
+        self._ethernet = dict(ethernet or {})
         self._memory_mib = memory_mib
         self._cpus = cpus
-        self._kernel_arguments = [*_KERNEL_ARGUMENTS, *kernel_arguments, "--", self.name]
+        self._kernel_arguments = [*_KERNEL_ARGUMENTS, f"iblab_adapter={bool(tap):d}",
+                                  f"iblab_ipoib={bool(tap) and ipoib:d}", *kernel_arguments, "--", self.name]
 
     def __enter__(self) -> "Guest":
         image = prepare_image()
@@ -69,13 +74,16 @@ class Guest:
             started.enter_context(own_end)
             # QEMU is killed when the thread that started it ends, so this one stays, and listens to the agent.
             thread = started.enter_context(ThreadPoolExecutor(1))
-            with qemu_end:
-                qemu = started.enter_context(thread.submit(self._start_qemu, image, qemu_end.fileno()).result())
+            with qemu_end, ExitStack() as handed_over:
+                taps = {name: handed_over.enter_context(nic.open_tap()).fileno()
+                        for name, nic in self._ethernet.items()}
+                qemu = started.enter_context(thread.submit(self._start_qemu, image, qemu_end.fileno(), taps).result())
                 started.callback(qemu.kill)
             self._agent = Agent(own_end, self._jobs, lambda: self._report("has ended"))
             thread.submit(self._agent.listen)
             if not self._agent.wait_for(lambda: self._agent.is_ready, _BOOT_PATIENCE):
                 raise LabError(self._report(f"did not boot within {_BOOT_PATIENCE:g} s"))
+            self._set_up_ethernet()
             self._started = started.pop_all()
         return self
 
@@ -91,6 +99,10 @@ class Guest:
 
     def start(self, command: str) -> Job:
         return self._agent.start(command)
+
+    def ask(self, path: Path | str, line: str, timeout: float = PATIENCE) -> str:
+        """Sends a line to a unix stream socket in the guest, and gives the line that answers, or raises an OSError."""
+        return self._agent.ask(str(path), line, timeout)
 
     def read(self, path: str) -> str:
         """The first line of a file in /sys or /proc."""
@@ -111,6 +123,14 @@ class Guest:
 
     def wait_for_carrier(self, device: str = "ib0", present: bool = True) -> None:
         self.wait_until(f"read -r carrier </sys/class/net/{device}/carrier && [ $carrier = {present:d} ]")
+
+    def add_soft_roce(self, device: str, *addresses: str, name: str = "rxe0") -> None:
+        """On an Ethernet device, which gets IPv6 and these addresses, with prefix lengths. It does not load ib_cm."""
+        settings = f"/proc/sys/net/ipv6/conf/{device}"
+        self.run("\n".join(["set -e", f"echo 0 >{settings}/accept_dad", f"echo 0 >{settings}/disable_ipv6",
+                            *(f"ip address add {address} dev {device}" for address in addresses),
+                            f"rdma link add {name} type rxe netdev {device}"]))
+        self.wait_until(f"grep -q ACTIVE /sys/class/infiniband/{name}/ports/1/state")
 
     def counters(self) -> Counter[str]:
         """The adapter's, since the boot. Subtracting an earlier reading leaves those that have risen."""
@@ -136,7 +156,19 @@ class Guest:
         logs = "".join(log.read_text(errors="replace") for log in (self._qemu_log, self.console_log))
         return f"{self.name} {what}:\n{logs}"
 
-    def _start_qemu(self, image: Image, agent_socket: int) -> subprocess.Popen[bytes]:
+    def _set_up_ethernet(self) -> None:
+        """Linux numbers the devices in the order of QEMU's options."""
+        commands = [command for number, (name, nic) in enumerate(self._ethernet.items(), start=bool(self._tap))
+                    for command in nic.setup_commands(name, f"eth{number:d}")]
+        if commands:
+            self.run("\n".join(["set -e", *commands]))
+
+    def _network_options(self, taps: Mapping[str, int]) -> list[str]:
+        wire = ["-netdev", f"tap,id=wire,ifname={self._tap},script=no,downscript=no,vhost=off",
+                "-device", "virtio-net-pci,netdev=wire,romfile="] if self._tap else []
+        return wire + [option for name, nic in self._ethernet.items() for option in nic.qemu_options(name, taps[name])]
+
+    def _start_qemu(self, image: Image, agent_socket: int, taps: Mapping[str, int]) -> subprocess.Popen[bytes]:
         command = [
             find_tool("setpriv"), "--pdeathsig", "KILL", find_tool("ip"), "netns", "exec", self._namespace,
             find_tool("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "max", "-smp", str(self._cpus),
@@ -146,10 +178,9 @@ class Guest:
             "-chardev", f"file,id=console,path={_option_value(self.console_log)}", "-serial", "chardev:console",
             "-chardev", f"socket,id=agent,fd={agent_socket}",
             "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent",
-            "-netdev", f"tap,id=wire,ifname={self._tap},script=no,downscript=no,vhost=off",
-            "-device", "virtio-net-pci,netdev=wire,romfile=",
+            *self._network_options(taps),
             *_share("host", "/", "readonly=on"), *_share("folder", self.folder, "readonly=off"),
         ]
         with self._qemu_log.open("wb") as log:
-            return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=[agent_socket],
-                                    start_new_session=True)
+            return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True,
+                                    pass_fds=[agent_socket, *taps.values()])

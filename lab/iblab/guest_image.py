@@ -19,7 +19,8 @@ CACHE = CHECKOUT / "build/guest"
 COMPILER = "gcc-12"  # the kernel's own
 AGENT_FLAGS = ("-O2", "-Wall", "-Wextra", "-Werror")
 
-_VIRTIO_MODULES = ("virtio_pci", "virtio_net", "virtio_console", "9pnet_virtio", "9p", "overlay")
+_MODULES_BY_STAGE = {"virtio": ("virtio_pci", "virtio_net", "virtio_console", "9pnet_virtio", "9p", "overlay"),
+                     "verbs": ("ib_uverbs", "ib_umad"), "ipoib": ("ib_ipoib",)}
 
 
 @dataclass(frozen=True)
@@ -93,15 +94,14 @@ def _build_modules(kernel: Kernel, destination: Path) -> None:
 
 
 def _add_modules(kernel: Kernel, folder: Path) -> None:
-    """The files `virtio` and `infiniband` tell init what to load, and in which order."""
+    """A file for each stage tells init what to load, and in which order."""
     folder.mkdir()
     _build_modules(kernel, folder)
-    virtio = kernel.files_of(_VIRTIO_MODULES)
-    infiniband = [module for module in kernel.files_of(["ib_ipoib"]) if module not in virtio]
-    for module in virtio + infiniband:
-        shutil.copy(module, folder)
-    (folder / "virtio").write_text("".join(f"{module.name}\n" for module in virtio))
-    (folder / "infiniband").write_text("".join(f"{module.name}\n" for module in [*infiniband, Path("iblab.ko")]))
+    for stage, names in _MODULES_BY_STAGE.items():
+        modules = [module for module in kernel.files_of(names) if not (folder / module.name).exists()]
+        for module in modules:
+            shutil.copy(module, folder)
+        (folder / stage).write_text("".join(f"{module.name}\n" for module in modules))
 
 
 def _make_initramfs(kernel: Kernel, draft: Path) -> Path:

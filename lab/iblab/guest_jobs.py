@@ -27,6 +27,7 @@ class _Kind(IntEnum):
     STARTED = 2
     SIGNAL = 3
     ENDED = 4
+    ASK = 5
 
 
 class CommandError(subprocess.CalledProcessError):
@@ -37,13 +38,13 @@ class CommandError(subprocess.CalledProcessError):
 class Job:
     """A shell command in the guest, in a process group of its own. Leaving it as a context stops it."""
 
-    def __init__(self, agent: "Agent", command: str, stem: Path) -> None:
+    def __init__(self, agent: "Agent", command: str, script: str, stem: Path) -> None:
         self.command = command
         self.pid: int | None = None
         self.returncode: int | None = None  # None while it runs
         self._agent = agent
         self._script, self._stdout, self._stderr = (stem.with_suffix(suffix) for suffix in (".sh", ".out", ".err"))
-        self._script.write_text(f"{_PROLOGUE}{command}\n")
+        self._script.write_text(script)
         self._stdout.write_bytes(b"")
         self._stderr.write_bytes(b"")
 
@@ -142,18 +143,29 @@ class Agent:
             return condition()
 
     def start(self, command: str) -> Job:
+        return self._start(_Kind.RUN, command, f"{_PROLOGUE}{command}\n")
+
+    def ask(self, path: str, line: str, timeout: float) -> str:
+        job = self._start(_Kind.ASK, f"{line} to {path}", f"{path}\n{line}\n")
+        result = job.wait(timeout)
+        job.remove_files()
+        if result.returncode != 0:
+            raise OSError(result.returncode, os.strerror(result.returncode), path)
+        return result.stdout.removesuffix("\n")
+
+    def signal(self, pid: int, number: int) -> None:
+        self._send(_Kind.SIGNAL, pid, number)
+
+    def _start(self, kind: _Kind, command: str, script: str) -> Job:
         with self._news:
             number = next(self._numbers)
-            job = self._starting[number] = Job(self, command, self._folder / str(number))
-        self._send(_Kind.RUN, number, 0)
+            job = self._starting[number] = Job(self, command, script, self._folder / str(number))
+        self._send(kind, number, 0)
         if not self.wait_for(lambda: job.pid is not None, PATIENCE):
             raise LabError(f"the guest hangs: it did not start `{command}`")
         if job.pid is not None and job.pid < 0:
             raise LabError(f"the guest cannot start `{command}`: {os.strerror(-job.pid)}")
         return job
-
-    def signal(self, pid: int, number: int) -> None:
-        self._send(_Kind.SIGNAL, pid, number)
 
     def _send(self, kind: _Kind, subject: int, value: int) -> None:
         try:

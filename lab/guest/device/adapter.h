@@ -6,6 +6,7 @@
 #include <rdma/ib_verbs.h>
 
 #include "counters.h"
+#include "injection.h"
 #include "port.h"
 
 enum {
@@ -13,6 +14,7 @@ enum {
     IBLAB_MAX_OBJECTS = 65536,  // of each kind
     IBLAB_MAX_REQUESTS = 16384,
     IBLAB_MAX_SEGMENTS = 30,
+    IBLAB_MAX_INLINE = 1024,
     IBLAB_MAX_COMPLETIONS = 1 << 20,
     IBLAB_MAX_ATTACHMENTS = 4096,
 };
@@ -37,9 +39,12 @@ struct iblab_adapter {
     struct iblab_table regions;
     struct iblab_table address_handles;
     struct list_head attachments;
-    u32 attachment_count;
+    struct iblab_injected injected;
     u64 counters[IBLAB_COUNTER_COUNT];
 };
+
+// Null while the adapter is removed. It is for the module's parameters, and their lock guards it.
+extern struct iblab_adapter *iblab_present_adapter;
 
 static inline struct iblab_adapter *adapter_of(struct ib_device *device) {
     return container_of(device, struct iblab_adapter, ib);

@@ -6,6 +6,7 @@
 struct iblab_ah {
     struct ib_ah ib;
     u32 number;
+    bool is_users;
     struct rdma_ah_attr path;
 };
 

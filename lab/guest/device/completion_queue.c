@@ -3,16 +3,22 @@
 #include <linux/interrupt.h>
 
 #include "adapter.h"
+#include "context.h"
+#include "ring.h"
+#include "user_limits.h"
+
+enum { UNDEFINED_OPCODE = 0x7f };
 
 struct entry {
     struct ib_wc completion;
-    struct iblab_work_queue *queue;
-    u64 retires;  // polling this entry frees the queue's slots before that position
+    struct iblab_work_queue *queue;  // null once it is reset
+    u64 retires;                     // polling this entry frees the queue's slots before that position
 };
 
 struct iblab_cq {
     struct ib_cq ib;
     struct entry *entries;
+    struct iblab_ring *ring;  // a process polls copies of the entries here
     u64 polled;
     u64 added;
     enum ib_cq_notify_flags armed;
@@ -44,9 +50,48 @@ static void report_overflow(struct tasklet_struct *tasklet) {
     }
 }
 
+static const struct ib_wc *take_entry(struct iblab_cq *cq) {
+    const struct entry *entry = entry_at(cq, cq->polled++);
+    if (entry->queue) {
+        iblab_work_queue_retire(entry->queue, entry->retires);
+    }
+    return &entry->completion;
+}
+
+void iblab_cq_notice_polls(struct ib_cq *ib) {
+    struct iblab_cq *cq = cq_of(ib);
+    const u64 polled = cq->ring ? min(iblab_ring_consumed(cq->ring, cq->polled), cq->added) : 0;
+
+    while (cq->polled < polled) {
+        take_entry(cq);
+    }
+}
+
+// A failed completion has no opcode or length. They are spoilt, so that a process cannot come to rely on them.
+static void show_to_process(struct iblab_cq *cq, const struct ib_wc *completion) {
+    const bool has_failed = completion->status != IB_WC_SUCCESS;
+
+    *(struct ib_uverbs_wc *)iblab_ring_slot(cq->ring, cq->added - 1) = (struct ib_uverbs_wc){
+        .wr_id = completion->wr_id,
+        .status = completion->status,
+        .opcode = has_failed ? UNDEFINED_OPCODE : completion->opcode,
+        .byte_len = has_failed ? U32_MAX : completion->byte_len,
+        .ex.imm_data = completion->ex.imm_data,
+        .qp_num = completion->qp->qp_num,
+        .src_qp = completion->src_qp,
+        .wc_flags = completion->wc_flags,
+        .pkey_index = completion->pkey_index,
+        .slid = completion->slid,
+        .sl = completion->sl,
+        .port_num = completion->port_num,
+    };
+    iblab_ring_offer(cq->ring, cq->added);
+}
+
 bool iblab_cq_add(struct ib_cq *ib, const struct ib_wc *completion, struct iblab_work_queue *queue, bool solicited) {
     struct iblab_cq *cq = cq_of(ib);
 
+    iblab_cq_notice_polls(ib);
     if (!cq->overflowed && cq->added - cq->polled == ib->cqe) {
         cq->overflowed = true;
         adapter_of(ib->device)->counters[IBLAB_CQ_BAD_OVERFLOW]++;
@@ -56,6 +101,9 @@ bool iblab_cq_add(struct ib_cq *ib, const struct ib_wc *completion, struct iblab
         return false;
     }
     *entry_at(cq, cq->added++) = (struct entry){.completion = *completion, .queue = queue, .retires = queue->executed};
+    if (cq->ring) {
+        show_to_process(cq, completion);
+    }
 
     const bool is_urgent = solicited || completion->status != IB_WC_SUCCESS;
     if ((cq->armed & IB_CQ_NEXT_COMP) || ((cq->armed & IB_CQ_SOLICITED) && is_urgent)) {
@@ -70,8 +118,12 @@ void iblab_cq_purge(struct ib_cq *ib, const struct ib_qp *qp) {
     u64 kept = cq->polled;
 
     for (u64 position = cq->polled; position < cq->added; position++) {
-        if (entry_at(cq, position)->completion.qp != qp) {
-            *entry_at(cq, kept++) = *entry_at(cq, position);
+        struct entry *entry = entry_at(cq, position);
+        if (entry->completion.qp == qp) {
+            entry->queue = NULL;
+        }
+        if (entry->queue || cq->ring) {
+            *entry_at(cq, kept++) = *entry;
         }
     }
     cq->added = kept;
@@ -83,9 +135,7 @@ static int poll_cq(struct ib_cq *ib, int wanted, struct ib_wc *completions) {
 
     guard(spinlock_irqsave)(&adapter_of(ib->device)->lock);
     while (count < wanted && cq->polled < cq->added) {
-        const struct entry *entry = entry_at(cq, cq->polled++);
-        entry->queue->retired = entry->retires;
-        completions[count++] = entry->completion;
+        completions[count++] = *take_entry(cq);
     }
     return count;
 }
@@ -99,13 +149,34 @@ static int req_notify_cq(struct ib_cq *ib, enum ib_cq_notify_flags flags) {
     return (flags & IB_CQ_REPORT_MISSED_EVENTS) && cq->polled < cq->added;
 }
 
+static int share(struct iblab_cq *cq, struct ib_udata *udata) {
+    struct iblab_adapter *adapter = adapter_of(cq->ib.device);
+    struct rxe_create_cq_resp answer = {};
+
+    cq->ring = iblab_ring_create(udata, cq->ib.cqe, sizeof(struct ib_uverbs_wc), &answer.mi);
+    const int error = cq->ring ? iblab_answer(udata, &answer, sizeof(answer)) : -ENOMEM;
+
+    guard(spinlock_irqsave)(&adapter->lock);
+    adapter->counters[IBLAB_LIVE_USER_CQS] += !error;
+    return error;
+}
+
+static void free_entries(struct iblab_cq *cq) {
+    iblab_ring_remove(cq->ring);
+    kvfree(cq->entries);
+}
+
 static int create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attributes, struct ib_udata *udata) {
     struct iblab_cq *cq = cq_of(ib);
 
+    int error = iblab_check_alive(ib->device, udata);
+    if (error) {
+        return error;
+    }
     if (attributes->flags) {
         return -EOPNOTSUPP;
     }
-    if (attributes->cqe < 1 || attributes->cqe > IBLAB_MAX_COMPLETIONS) {
+    if (attributes->cqe < 1 || attributes->cqe > (udata ? iblab_limits.max_cqe : IBLAB_MAX_COMPLETIONS)) {
         return -EINVAL;
     }
     cq->entries = kvmalloc_array(attributes->cqe, sizeof(*cq->entries), GFP_KERNEL);
@@ -115,15 +186,23 @@ static int create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attributes,
     ib->cqe = attributes->cqe;
     tasklet_setup(&cq->completion_interrupt, report_completion);
     tasklet_setup(&cq->error_interrupt, report_overflow);
-    return 0;
+    error = udata ? share(cq, udata) : 0;
+    if (error) {
+        free_entries(cq);
+    }
+    return error;
 }
 
 static int destroy_cq(struct ib_cq *ib, struct ib_udata *udata) {
+    struct iblab_adapter *adapter = adapter_of(ib->device);
     struct iblab_cq *cq = cq_of(ib);
 
     tasklet_kill(&cq->completion_interrupt);
     tasklet_kill(&cq->error_interrupt);
-    kvfree(cq->entries);
+    scoped_guard (spinlock_irqsave, &adapter->lock) {
+        adapter->counters[IBLAB_LIVE_USER_CQS] -= cq->ring != NULL;
+    }
+    free_entries(cq);
     return 0;
 }
 

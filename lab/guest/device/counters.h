@@ -1,4 +1,5 @@
 // The port's hw_counters. Those with "bad" in their names are somebody's fault; the others occur on a sound fabric.
+// Those named "live" are gauges.
 #pragma once
 
 #include <rdma/ib_verbs.h>
@@ -32,8 +33,24 @@
     X(TX_BAD_ADDRESS_HANDLE, "tx_bad_address_handle") \
     X(TX_BAD_BUFFER, "tx_bad_buffer")                 \
     X(TX_BAD_MTU, "tx_bad_mtu")                       \
+    X(TX_BAD_REQUEST, "tx_bad_request")               \
+    X(TX_BAD_STATE, "tx_bad_state")                   \
+    X(TX_QP1, "tx_qp1")                               \
     X(CQ_BAD_OVERFLOW, "cq_bad_overflow")             \
     X(WIRE_DROPPED, "wire_dropped")                   \
+    X(USER_SENDS, "user_sends")                       \
+    X(USER_SENDS_INLINE, "user_sends_inline")         \
+    X(USER_SENDS_SIGNALLED, "user_sends_signalled")   \
+    X(USER_DOORBELLS, "user_doorbells")               \
+    X(USER_REGISTRATIONS, "user_registrations")       \
+    X(LIVE_USER_AHS, "live_user_ahs")                 \
+    X(LIVE_USER_CQS, "live_user_cqs")                 \
+    X(LIVE_USER_QPS, "live_user_qps")                 \
+    X(LIVE_USER_MRS, "live_user_mrs")                 \
+    X(LIVE_USER_GROUPS, "live_user_groups")           \
+    X(LIVE_USER_ATTACHMENTS, "live_user_attachments") \
+    X(LIVE_ATTACHMENTS, "live_attachments")           \
+    X(INJECTED_FAILURES, "injected_failures")         \
     X(EVENT_PORT_ERR, "event_port_error")             \
     X(EVENT_PORT_ACTIVE, "event_port_active")         \
     X(EVENT_GID_CHANGE, "event_gid_change")           \

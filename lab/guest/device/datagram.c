@@ -1,6 +1,7 @@
 // The unreliable datagram transport, which QP1 uses too.
 #include <rdma/ib_mad.h>
 #include <rdma/ib_pack.h>
+#include <rdma/rdma_user_rxe.h>
 
 #include "address_handle.h"
 #include "engine.h"
@@ -22,11 +23,14 @@ static u32 extensions_length(bool has_immediate) {
     return sizeof(struct wire_deth) + (has_immediate ? sizeof(__be32) : 0);
 }
 
+static bool is_send(enum ib_wr_opcode opcode) {
+    return opcode == IB_WR_SEND || opcode == IB_WR_SEND_WITH_IMM;
+}
+
 static int prepare_datagram(const struct iblab_qp *qp, const struct ib_send_wr *posted, struct iblab_send *send) {
     const struct ib_ud_wr *datagram = ud_wr(posted);
 
-    if ((posted->opcode != IB_WR_SEND && posted->opcode != IB_WR_SEND_WITH_IMM) || !datagram->ah ||
-        (is_qp1(qp) && datagram->pkey_index >= IBLAB_PKEY_SLOTS)) {
+    if (!is_send(posted->opcode) || !datagram->ah || (is_qp1(qp) && datagram->pkey_index >= IBLAB_PKEY_SLOTS)) {
         return -EINVAL;
     }
     send->datagram.address_handle = ah_of(datagram->ah)->number;
@@ -34,6 +38,13 @@ static int prepare_datagram(const struct iblab_qp *qp, const struct ib_send_wr *
     send->datagram.qkey = datagram->remote_qkey;
     send->datagram.pkey_index = datagram->pkey_index;
     return 0;
+}
+
+static bool adopt_datagram(const struct rxe_send_wr *posted, struct iblab_send *send) {
+    send->datagram.address_handle = posted->wr.ud.ah_num;
+    send->datagram.qpn = posted->wr.ud.remote_qpn & IB_QPN_MASK;
+    send->datagram.qkey = posted->wr.ud.remote_qkey;
+    return is_send(posted->opcode);
 }
 
 static void put_extensions(struct sk_buff *skb, const struct iblab_qp *qp, const struct iblab_send *send) {
@@ -96,11 +107,8 @@ static enum ib_wc_status emit(struct iblab_qp *qp, const struct iblab_request *r
 }
 
 static void send_datagram(struct iblab_qp *qp, const struct iblab_request *request, struct sk_buff_head *packets) {
-    const enum ib_wc_status status = emit(qp, request, packets);
-    if (status != IB_WC_SUCCESS) {
-        qp->state = IB_QPS_SQE;  // receiving goes on
-    }
-    iblab_complete_send(qp, status);
+    adapter_of(qp->ib.device)->counters[IBLAB_TX_QP1] += is_qp1(qp);
+    iblab_complete_send(qp, emit(qp, request, packets));
 }
 
 // QP1 belongs to every partition of the port. Returns the slot that admits the packet, or -1.
@@ -172,12 +180,15 @@ static enum iblab_counter receive_datagram(struct iblab_qp *qp, const struct ibl
     if (has_immediate) {
         memcpy(&completion.ex.imm_data, deth + 1, sizeof(completion.ex.imm_data));
     }
+    const bool is_stored = completion.status == IB_WC_SUCCESS;
     iblab_complete_receive(qp, &completion, packet->bth.solicited);
-    return completion.status == IB_WC_SUCCESS ? IBLAB_RX_DELIVERED : IBLAB_RX_BAD_BUFFER;
+    return is_stored ? IBLAB_RX_DELIVERED : IBLAB_RX_BAD_BUFFER;
 }
 
 const struct iblab_transport iblab_datagram_transport = {
+    .state_after_failed_send = IB_QPS_SQE,  // receiving goes on
     .prepare = prepare_datagram,
+    .adopt = adopt_datagram,
     .send = send_datagram,
     .receive = receive_datagram,
 };

@@ -3,7 +3,11 @@
 #include <linux/moduleparam.h>
 
 #include "completion_queue.h"
+#include "user_post.h"
 #include "wire.h"
+
+// How often the engine looks for what no doorbell announces: the end of a stall, or a receive to flush.
+enum { LOOK_AGAIN_MS = 4 };
 
 // A send's buffer and address handle are read only after this time, so that a consumer that reuses them early shows.
 static unsigned int send_delay_us = 200;
@@ -25,14 +29,22 @@ void iblab_engine_wake(struct iblab_qp *qp) {
     run_at(qp, after_delay(ktime_get()));
 }
 
+static void look_again(struct iblab_qp *qp) {
+    run_at(qp, ktime_add_ms(ktime_get(), LOOK_AGAIN_MS));
+}
+
+void iblab_engine_break(struct iblab_qp *qp) {
+    qp->state = IB_QPS_ERR;
+    qp->owes_fatal_event = true;
+    iblab_engine_wake(qp);
+}
+
 static void report(struct iblab_qp *qp, struct ib_cq *cq, struct iblab_work_queue *queue, struct ib_wc *completion,
                    bool solicited) {
     completion->qp = &qp->ib;
     completion->port_num = IBLAB_PORT_NUMBER;
     if (!iblab_cq_add(cq, completion, queue, solicited) && qp->state != IB_QPS_ERR) {
-        qp->state = IB_QPS_ERR;
-        qp->owes_fatal_event = true;
-        iblab_engine_wake(qp);
+        iblab_engine_break(qp);
     }
 }
 
@@ -40,6 +52,9 @@ void iblab_complete_send(struct iblab_qp *qp, enum ib_wc_status status) {
     const struct iblab_request *request = iblab_work_queue_next(&qp->sends);
     struct ib_wc completion = {.wr_id = request->id, .status = status, .opcode = IB_WC_SEND};
 
+    if (status != IB_WC_SUCCESS && qp->state == IB_QPS_RTS) {
+        qp->state = qp->transport->state_after_failed_send;
+    }
     qp->sends.executed++;
     if (request->send.signalled || status != IB_WC_SUCCESS) {
         report(qp, qp->ib.send_cq, &qp->sends, &completion, false);
@@ -49,8 +64,14 @@ void iblab_complete_send(struct iblab_qp *qp, enum ib_wc_status status) {
 void iblab_complete_receive(struct iblab_qp *qp, struct ib_wc *completion, bool solicited) {
     completion->wr_id = iblab_work_queue_next(&qp->receives)->id;
     completion->opcode = IB_WC_RECV;
+    if (completion->status == IB_WC_SUCCESS) {
+        completion->status = iblab_take_failure(&adapter_of(qp->ib.device)->injected.receive, qp);
+    }
 
     qp->receives.executed++;
+    if (iblab_qp_is_users(qp)) {
+        iblab_work_queue_retire(&qp->receives, qp->receives.executed);  // nothing would tell of the poll in time
+    }
     report(qp, qp->ib.recv_cq, &qp->receives, completion, solicited);
     if (completion->status != IB_WC_SUCCESS && qp->state != IB_QPS_ERR) {
         qp->state = IB_QPS_ERR;
@@ -65,8 +86,26 @@ void iblab_flush_sends(struct iblab_qp *qp) {
 }
 
 static void flush_receives(struct iblab_qp *qp) {
+    iblab_user_fetch_receives(&qp->receives);
     while (iblab_work_queue_next(&qp->receives)) {
         iblab_complete_receive(qp, &(struct ib_wc){.status = IB_WC_WR_FLUSH_ERR}, false);
+    }
+    if (iblab_qp_is_users(qp)) {
+        look_again(qp);
+    }
+}
+
+static void execute_send(struct iblab_qp *qp, const struct iblab_request *request, struct sk_buff_head *packets) {
+    struct iblab_adapter *adapter = adapter_of(qp->ib.device);
+    const enum ib_wc_status injected = iblab_take_failure(&adapter->injected.send, qp);
+
+    if (injected != IB_WC_SUCCESS) {
+        iblab_complete_send(qp, injected);
+    } else if (request->send.is_malformed) {
+        adapter->counters[IBLAB_TX_BAD_REQUEST]++;
+        iblab_complete_send(qp, IB_WC_LOC_QP_OP_ERR);
+    } else {
+        qp->transport->send(qp, request, packets);
     }
 }
 
@@ -76,12 +115,16 @@ static void execute_sends(struct iblab_qp *qp, struct sk_buff_head *packets) {
         if (!request) {
             return;
         }
+        if (iblab_qp_is_users(qp) && adapter_of(qp->ib.device)->injected.stalls_sends) {
+            look_again(qp);
+            return;
+        }
         const ktime_t due = after_delay(request->send.posted_at);
         if (ktime_before(ktime_get(), due)) {
             run_at(qp, due);
             return;
         }
-        qp->transport->send(qp, request, packets);
+        execute_send(qp, request, packets);
     }
 }
 
@@ -93,6 +136,9 @@ static enum hrtimer_restart run(struct hrtimer *timer) {
 
     __skb_queue_head_init(&packets);
     scoped_guard (spinlock_irqsave, &adapter->lock) {
+        if (iblab_qp_is_dead(qp)) {
+            return HRTIMER_NORESTART;
+        }
         execute_sends(qp, &packets);
         if (qp->state == IB_QPS_SQE || qp->state == IB_QPS_ERR) {
             iblab_flush_sends(qp);

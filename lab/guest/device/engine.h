@@ -10,7 +10,10 @@ void iblab_engine_stop(struct iblab_qp *qp);
 // There is new work.
 void iblab_engine_wake(struct iblab_qp *qp);
 
-// Each of these finishes the next request of its queue. A receive that fails puts the queue pair in the error state.
+// Puts the queue pair in the error state, and raises QP_FATAL.
+void iblab_engine_break(struct iblab_qp *qp);
+
+// Each of these finishes the next request of its queue. One that fails puts the queue pair in an error state.
 void iblab_complete_send(struct iblab_qp *qp, enum ib_wc_status status);
 void iblab_complete_receive(struct iblab_qp *qp, struct ib_wc *completion, bool solicited);
 

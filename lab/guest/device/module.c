@@ -4,11 +4,13 @@
 #include "adapter.h"
 #include "address_handle.h"
 #include "completion_queue.h"
+#include "context.h"
 #include "crc.h"
 #include "memory.h"
 #include "multicast.h"
 #include "post.h"
 #include "queue_pair.h"
+#include "user_limits.h"
 #include "wire.h"
 
 MODULE_DESCRIPTION("The InfiniBand adapter of the Isthmus lab");
@@ -20,7 +22,9 @@ MODULE_PARM_DESC(wire, "The Ethernet device that leads to the switch");
 
 enum { FIRST_STATUS_PATIENCE = 20 * HZ };
 
-static struct iblab_adapter *the_adapter;
+struct iblab_adapter *iblab_present_adapter;
+
+static u64 counters_at_removal[IBLAB_COUNTER_COUNT];
 
 static int query_device(struct ib_device *device, struct ib_device_attr *attributes, struct ib_udata *udata) {
     *attributes = (struct ib_device_attr){
@@ -29,18 +33,13 @@ static int query_device(struct ib_device *device, struct ib_device_attr *attribu
             IB_DEVICE_BAD_PKEY_CNTR | IB_DEVICE_BAD_QKEY_CNTR | IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_SYS_IMAGE_GUID,
         .max_pd = IBLAB_MAX_OBJECTS,
         .max_mr = IBLAB_MAX_OBJECTS,
-        .max_ah = IBLAB_MAX_OBJECTS,
+        .max_mr_size = U64_MAX,
+        .page_size_cap = PAGE_MASK,
         .max_cq = IBLAB_MAX_OBJECTS,
         .max_qp = IBLAB_MAX_OBJECTS,
-        .max_cqe = IBLAB_MAX_COMPLETIONS,
-        .max_qp_wr = IBLAB_MAX_REQUESTS,
-        .max_send_sge = IBLAB_MAX_SEGMENTS,
-        .max_recv_sge = IBLAB_MAX_SEGMENTS,
-        .max_mcast_grp = IBLAB_MAX_ATTACHMENTS,
-        .max_mcast_qp_attach = IBLAB_MAX_ATTACHMENTS,
-        .max_total_mcast_qp_attach = IBLAB_MAX_ATTACHMENTS,
         .max_pkeys = IBLAB_PKEY_SLOTS,
     };
+    iblab_limits_describe(attributes);
     return 0;
 }
 
@@ -51,7 +50,7 @@ static const struct ib_device_ops device_ops = {
 
 static const struct ib_device_ops *const parts[] = {
     &device_ops,   &iblab_port_ops, &iblab_counter_ops, &iblab_memory_ops,    &iblab_ah_ops,
-    &iblab_cq_ops, &iblab_qp_ops,   &iblab_post_ops,    &iblab_multicast_ops,
+    &iblab_cq_ops, &iblab_qp_ops,   &iblab_post_ops,    &iblab_multicast_ops, &iblab_context_ops,
 };
 
 static struct iblab_adapter *create_adapter(void) {
@@ -65,10 +64,12 @@ static struct iblab_adapter *create_adapter(void) {
     xa_init_flags(&adapter->regions.objects, XA_FLAGS_ALLOC);
     xa_init_flags(&adapter->address_handles.objects, XA_FLAGS_ALLOC);
     INIT_LIST_HEAD(&adapter->attachments);
+    memcpy(adapter->counters, counters_at_removal, sizeof(adapter->counters));
 
     adapter->ib.node_type = RDMA_NODE_IB_CA;
     adapter->ib.phys_port_cnt = 1;
     adapter->ib.num_comp_vectors = 1;
+    adapter->ib.uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND) | BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
     strscpy(adapter->ib.node_desc, "Isthmus lab adapter", sizeof(adapter->ib.node_desc));
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
         ib_set_device_ops(&adapter->ib, parts[i]);
@@ -98,35 +99,71 @@ static int register_adapter(struct iblab_adapter *adapter) {
     return error;
 }
 
-static int __init load(void) {
-    iblab_crc_init();
-    the_adapter = create_adapter();
-    if (!the_adapter) {
+static int add_adapter(void) {
+    if (iblab_present_adapter) {
+        return 0;
+    }
+    struct iblab_adapter *adapter = create_adapter();
+    if (!adapter) {
         return -ENOMEM;
     }
-    int error = iblab_wire_open(the_adapter, wire);
+    int error = iblab_wire_open(adapter, wire);
     if (error) {
         goto free_adapter;
     }
-    error = register_adapter(the_adapter);
+    error = register_adapter(adapter);
     if (error) {
         goto close_wire;
     }
+    iblab_present_adapter = adapter;
     return 0;
 
 close_wire:
-    iblab_wire_close(the_adapter);
+    iblab_wire_close(adapter);
 free_adapter:
-    ib_dealloc_device(&the_adapter->ib);
+    ib_dealloc_device(&adapter->ib);
     return error;
 }
 
 // The wire goes last, as consumers still leave their groups while the device is unregistered.
+static int remove_adapter(void) {
+    struct iblab_adapter *adapter = iblab_present_adapter;
+
+    if (adapter) {
+        iblab_present_adapter = NULL;
+        iblab_port_stop_events(adapter);
+        ib_unregister_device(&adapter->ib);
+        iblab_wire_close(adapter);
+        memcpy(counters_at_removal, adapter->counters, sizeof(counters_at_removal));
+        ib_dealloc_device(&adapter->ib);
+    }
+    return 0;
+}
+
+static int set_presence(const char *text, const struct kernel_param *parameter) {
+    bool is_wanted;
+
+    if (THIS_MODULE->state != MODULE_STATE_LIVE || kstrtobool(text, &is_wanted)) {
+        return -EINVAL;
+    }
+    return is_wanted ? add_adapter() : remove_adapter();
+}
+
+module_param_call(present, set_presence, NULL, NULL, 0200);
+MODULE_PARM_DESC(present, "Takes 0 to remove the adapter, and 1 to bring it back");
+
+static int __init load(void) {
+    iblab_crc_init();
+    kernel_param_lock(THIS_MODULE);
+    const int error = add_adapter();
+    kernel_param_unlock(THIS_MODULE);
+    return error;
+}
+
 static void __exit unload(void) {
-    iblab_port_stop_events(the_adapter);
-    ib_unregister_device(&the_adapter->ib);
-    iblab_wire_close(the_adapter);
-    ib_dealloc_device(&the_adapter->ib);
+    kernel_param_lock(THIS_MODULE);
+    remove_adapter();
+    kernel_param_unlock(THIS_MODULE);
 }
 
 module_init(load);

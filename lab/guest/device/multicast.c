@@ -1,6 +1,7 @@
 #include "multicast.h"
 
 #include "queue_pair.h"
+#include "user_limits.h"
 
 static struct iblab_attachment *find_attachment(struct ib_qp *qp, const union ib_gid *mgid, u16 mlid) {
     struct iblab_attachment *attachment;
@@ -13,14 +14,44 @@ static struct iblab_attachment *find_attachment(struct ib_qp *qp, const union ib
     return NULL;
 }
 
+static u32 users_in_group(const struct iblab_adapter *adapter, const union ib_gid *mgid) {
+    const struct iblab_attachment *attachment;
+    u32 count = 0;
+
+    list_for_each_entry (attachment, &adapter->attachments, link) {
+        count += iblab_qp_is_users(attachment->qp) && memcmp(&attachment->mgid, mgid, sizeof(*mgid)) == 0;
+    }
+    return count;
+}
+
+static bool admits_user(const struct iblab_adapter *adapter, const union ib_gid *mgid) {
+    const u32 members = users_in_group(adapter, mgid);
+    return adapter->counters[IBLAB_LIVE_USER_ATTACHMENTS] < iblab_limits.max_total_mcast_qp_attach &&
+           members < iblab_limits.max_mcast_qp_attach &&
+           (members > 0 || adapter->counters[IBLAB_LIVE_USER_GROUPS] < iblab_limits.max_mcast_grp);
+}
+
+// `change` is 1 or -1. The attachment is not in the list meanwhile.
+static void account(struct iblab_adapter *adapter, const struct iblab_attachment *attachment, int change) {
+    adapter->counters[IBLAB_LIVE_ATTACHMENTS] += change;
+    if (iblab_qp_is_users(attachment->qp)) {
+        adapter->counters[IBLAB_LIVE_USER_ATTACHMENTS] += change;
+        adapter->counters[IBLAB_LIVE_USER_GROUPS] += users_in_group(adapter, &attachment->mgid) ? 0 : change;
+    }
+}
+
 static int attach_mcast(struct ib_qp *qp, union ib_gid *mgid, u16 mlid) {
     struct iblab_adapter *adapter = adapter_of(qp->device);
 
     guard(spinlock_irqsave)(&adapter->lock);
+    if (iblab_qp_is_dead(qp_of(qp))) {
+        return -EIO;
+    }
     if (find_attachment(qp, mgid, mlid)) {
         return 0;
     }
-    if (adapter->attachment_count == IBLAB_MAX_ATTACHMENTS) {
+    if (iblab_qp_is_users(qp_of(qp)) ? !admits_user(adapter, mgid)
+                                     : adapter->counters[IBLAB_LIVE_ATTACHMENTS] >= IBLAB_MAX_ATTACHMENTS) {
         return -ENOMEM;
     }
     struct iblab_attachment *attachment = kmalloc(sizeof(*attachment), GFP_ATOMIC);
@@ -28,8 +59,8 @@ static int attach_mcast(struct ib_qp *qp, union ib_gid *mgid, u16 mlid) {
         return -ENOMEM;
     }
     *attachment = (struct iblab_attachment){.qp = qp_of(qp), .mgid = *mgid, .mlid = mlid};
+    account(adapter, attachment, 1);
     list_add_tail(&attachment->link, &adapter->attachments);
-    adapter->attachment_count++;
     return 0;
 }
 
@@ -43,7 +74,7 @@ static int detach_mcast(struct ib_qp *qp, union ib_gid *mgid, u16 mlid) {
         return -EINVAL;
     }
     list_del(&attachment->link);
-    adapter->attachment_count--;
+    account(adapter, attachment, -1);
     kfree(attachment);
     return 0;
 }

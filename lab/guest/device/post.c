@@ -1,19 +1,13 @@
 #include "post.h"
 
 #include "engine.h"
+#include "user_post.h"
 
 static int post_one_send(struct iblab_qp *qp, const struct ib_send_wr *posted) {
-    const unsigned int known_flags = IB_SEND_SIGNALED | IB_SEND_SOLICITED | IB_SEND_FENCE;
-    if (qp->state < IB_QPS_RTS || (posted->send_flags & ~known_flags)) {
+    if (qp->state < IB_QPS_RTS || (posted->send_flags & ~IBLAB_SEND_FLAGS)) {
         return -EINVAL;
     }
-    struct iblab_send send = {
-        .posted_at = ktime_get(),
-        .opcode = posted->opcode,
-        .signalled = qp->signals_all || (posted->send_flags & IB_SEND_SIGNALED),
-        .solicited = posted->send_flags & IB_SEND_SOLICITED,
-        .immediate = posted->ex.imm_data,
-    };
+    struct iblab_send send = iblab_send_begin(qp, posted->opcode, posted->send_flags, posted->ex.imm_data);
     const int error = qp->transport->prepare(qp, posted, &send);
     if (error) {
         return error;
@@ -41,6 +35,10 @@ static int post_one_receive(struct iblab_qp *qp, const struct ib_recv_wr *posted
 }
 
 static int post_send(struct ib_qp *qp, const struct ib_send_wr *posted, const struct ib_send_wr **refused) {
+    if (iblab_qp_is_users(qp_of(qp))) {
+        *refused = posted;
+        return posted ? -EINVAL : iblab_user_doorbell(qp_of(qp));
+    }
     guard(spinlock_irqsave)(&adapter_of(qp->device)->lock);
     for (; posted; posted = posted->next) {
         const int error = post_one_send(qp_of(qp), posted);

@@ -3,7 +3,10 @@
 #include <rdma/ib_mad.h>
 
 #include "completion_queue.h"
+#include "context.h"
 #include "engine.h"
+#include "user_limits.h"
+#include "user_post.h"
 
 static const struct iblab_transport *transport_for(enum ib_qp_type type) {
     switch (type) {
@@ -23,7 +26,9 @@ static int give_number(struct iblab_qp *qp) {
         qp->ib.qp_num = 1;
         return xa_insert(&adapter->queue_pairs.objects, qp->ib.qp_num, qp, GFP_ATOMIC);
     }
-    return iblab_table_add(&adapter->queue_pairs, qp, &qp->ib.qp_num);
+    const int error = iblab_table_add(&adapter->queue_pairs, qp, &qp->ib.qp_num);
+    adapter->counters[IBLAB_LIVE_USER_QPS] += iblab_qp_is_users(qp) && !error;
+    return error;
 }
 
 static void free_queues(struct iblab_qp *qp) {
@@ -39,16 +44,23 @@ static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attributes, struc
     if (!qp->transport || attributes->create_flags) {
         return -EOPNOTSUPP;
     }
-    if (!attributes->send_cq || !attributes->recv_cq || wanted->max_inline_data > 0) {
+    if (!attributes->send_cq || !attributes->recv_cq ||
+        (udata ? !iblab_limits_allow(wanted) : wanted->max_inline_data > 0)) {
         return -EINVAL;
     }
     qp->state = IB_QPS_RESET;
     qp->signals_all = attributes->sq_sig_type == IB_SIGNAL_ALL_WR;
     iblab_engine_init(qp);
 
-    int error = iblab_work_queue_init(&qp->sends, wanted->max_send_wr, wanted->max_send_sge);
+    int error = iblab_check_alive(ib->device, udata);
     if (!error) {
-        error = iblab_work_queue_init(&qp->receives, wanted->max_recv_wr, wanted->max_recv_sge);
+        error = iblab_work_queue_init(&qp->sends, wanted->max_send_wr, wanted->max_send_sge, wanted->max_inline_data);
+    }
+    if (!error) {
+        error = iblab_work_queue_init(&qp->receives, wanted->max_recv_wr, wanted->max_recv_sge, 0);
+    }
+    if (!error && udata) {
+        error = iblab_user_share_queues(qp, udata);
     }
     if (!error) {
         error = give_number(qp);
@@ -75,6 +87,7 @@ static int destroy_qp(struct ib_qp *ib, struct ib_udata *udata) {
 
     scoped_guard (spinlock_irqsave, &adapter->lock) {
         xa_erase(&adapter->queue_pairs.objects, ib->qp_num);
+        adapter->counters[IBLAB_LIVE_USER_QPS] -= iblab_qp_is_users(qp);
         reset(qp);
     }
     iblab_engine_stop(qp);
@@ -84,6 +97,9 @@ static int destroy_qp(struct ib_qp *ib, struct ib_udata *udata) {
 
 static int check_change(const struct iblab_qp *qp, enum ib_qp_state next, const struct ib_qp_attr *attributes,
                         int mask) {
+    if (iblab_qp_is_dead(qp)) {
+        return -EIO;
+    }
     if ((mask & ~IB_QP_ATTR_STANDARD_BITS) || next == IB_QPS_SQD) {
         return -EOPNOTSUPP;
     }
@@ -137,6 +153,7 @@ static int query_qp(struct ib_qp *ib, struct ib_qp_attr *attributes, int mask, s
         .max_recv_wr = qp->receives.depth,
         .max_send_sge = qp->sends.max_segments,
         .max_recv_sge = qp->receives.max_segments,
+        .max_inline_data = qp->sends.max_inline,
     };
 
     guard(spinlock_irqsave)(&adapter_of(ib->device)->lock);

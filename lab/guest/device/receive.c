@@ -2,12 +2,13 @@
 
 #include "multicast.h"
 #include "packet.h"
-#include "queue_pair.h"
+#include "user_post.h"
 
 static enum iblab_counter deliver(struct iblab_qp *qp, const struct iblab_packet *packet) {
-    if (qp->state != IB_QPS_RTR && qp->state != IB_QPS_RTS && qp->state != IB_QPS_SQE) {
+    if ((qp->state != IB_QPS_RTR && qp->state != IB_QPS_RTS && qp->state != IB_QPS_SQE) || iblab_qp_is_dead(qp)) {
         return IBLAB_RX_QP_NOT_READY;
     }
+    iblab_user_fetch_receives(&qp->receives);
     return qp->transport->receive(qp, packet);
 }
 
