@@ -18,6 +18,7 @@ from iblab.waiting import LabError
 
 PORT_FOLDER = f"/sys/class/infiniband/{DEVICE}/ports/1"
 SELF_TEST_MODULE = "/run/iblab/iblab_selftest.ko"
+VERBS_SELF_TEST = "/run/iblab/verbs_selftest"
 
 _BOOT_PATIENCE = 2 * PATIENCE
 # Warnings reach the console. An oops ends the guest. An emulated CPU that the host starves is no lockup.

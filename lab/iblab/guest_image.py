@@ -17,7 +17,8 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 SOURCES = CHECKOUT / "lab/guest"
 CACHE = CHECKOUT / "build/guest"
 COMPILER = "gcc-12"  # the kernel's own
-AGENT_FLAGS = ("-O2", "-Wall", "-Wextra", "-Werror")
+PROGRAM_FLAGS = ("-O2", "-Wall", "-Wextra", "-Werror", "-s")
+VERBS_SELF_TEST_SOURCES = sorted(SOURCES.glob("verbs_selftest/*.c"))
 
 _MODULES_BY_STAGE = {"virtio": ("virtio_pci", "virtio_net", "virtio_console", "9pnet_virtio", "9p", "overlay"),
                      "verbs": ("ib_uverbs", "ib_umad"), "ipoib": ("ib_ipoib",)}
@@ -110,7 +111,8 @@ def _make_initramfs(kernel: Kernel, draft: Path) -> Path:
     shutil.copy(kernel.busybox, root / "bin")
     shutil.copyfile(SOURCES / "init", root / "init")
     (root / "init").chmod(0o755)
-    run_tool(COMPILER, *AGENT_FLAGS, "-static", "-s", "-o", root / "agent", SOURCES / "agent.c")
+    run_tool(COMPILER, *PROGRAM_FLAGS, "-static", "-o", root / "agent", SOURCES / "agent.c")
+    run_tool(COMPILER, *PROGRAM_FLAGS, "-o", root / "verbs_selftest", *VERBS_SELF_TEST_SOURCES, "-libverbs")
     _add_modules(kernel, root / "modules")
 
     archive = draft / "initramfs"

@@ -4,7 +4,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from iblab.guest_image import SOURCES, prepare_kernel
+from iblab.guest_image import SOURCES, VERBS_SELF_TEST_SOURCES, prepare_kernel
 from iblab.guest_packages import run_tool
 from iblab.waiting import LabError
 
@@ -30,8 +30,10 @@ def _complaints(source: Path, flags: list[str]) -> str:
 def main() -> None:
     with prepare_kernel().headers() as headers, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         flags = _kernel_flags(headers)
-        complaints = "".join(pool.map(lambda source: _complaints(source, flags), sorted(SOURCES.glob("*/*.c"))))
-    sys.exit(complaints + _complaints(SOURCES / "agent.c", []) or None)
+        programs = [SOURCES / "agent.c", *VERBS_SELF_TEST_SOURCES]
+        complaints = "".join(pool.map(lambda source: _complaints(source, [] if source in programs else flags),
+                                      sorted(SOURCES.rglob("*.c"))))
+    sys.exit(complaints or None)
 
 
 if __name__ == "__main__":
