@@ -77,7 +77,7 @@ Exit decode(const std::string& capture_file, bool json) {
         std::cout << tally.summary() << '\n';
     }
     if (!std::cout.flush()) {
-        return refuse("standard output", std::strerror(errno));
+        return refuse("standard output", system_cause());
     }
     if (!read) {
         return refuse(name, read.error().message);

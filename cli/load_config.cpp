@@ -11,8 +11,8 @@
 
 namespace isthmus::cli {
 
-std::optional<config::Config> load_config(const std::string& file) {
-    auto [loaded, diagnostics, warnings] = config::load_file(file);
+std::optional<config::Config> load_config(const std::string& file, const config::AdapterProbe& probe) {
+    auto [loaded, diagnostics, warnings] = config::load_file(file, probe);
     for (const auto& [position, message] : warnings) {
         diagnostics.push_back({position, "warning: " + message});
     }

@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/load_config.hpp"
+#include "control/adapter_probe.hpp"
 #include "control/gateway.hpp"
 #include "control/log.hpp"
 #include "control/management/instance.hpp"
@@ -43,7 +44,7 @@ Result<> serve(const config::Config& config) {
 }  // namespace
 
 Exit run(const std::string& config_file, const std::string& log_level) {
-    const auto config = load_config(config_file);
+    const auto config = load_config(config_file, probe_adapter);
     if (!config) {
         return Exit::bad_input;
     }

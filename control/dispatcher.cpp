@@ -54,6 +54,7 @@ void Dispatcher::poll() {
             }
             on_port_news_();
         },
+        [&](const event::PortNews& /*news*/) { on_port_news_(); },
     };
     const std::size_t handled = dataplane_.channel().receive([&](const Event& event) { std::visit(dispatch, event); });
     reassembly_.expire();

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "control/log.hpp"
-#include "lib/sa/diagnosis.hpp"
+#include "dataplane/verbs/verbs_port.hpp"
 
 namespace isthmus {
 namespace {
@@ -13,15 +13,11 @@ constexpr Duration longest_closing = std::chrono::seconds{1};
 
 Dataplane::Settings dataplane_settings(const config::Config& config) {
     const std::size_t underlays = Network::most_underlays(config);
-    unsigned in_send_queues = 0;
-    for (const config::Port& port : config.ports) {
-        in_send_queues += device_settings(config, port).buffers_in_queues();
-    }
     return {.workers = config.cpus.workers.size(),
             .vrfs = config.vrfs.size() + underlays,
             .interfaces = config.interfaces.size() + underlays,
             .neighbors = config.neighbor_cache.size,
-            .in_send_queues = in_send_queues,
+            .in_send_queues = needs_of_ports(config).in_send_queues,
             .may_sleep = config.idle == config::Idle::sleep};
 }
 
@@ -29,15 +25,12 @@ Eal::Settings eal_settings(const config::Config& config) {
     Eal::Settings settings{.instance = config.name,
                            .control_cpu = config.cpus.control,
                            .worker_cpus = config.cpus.workers,
-                           .memory = dataplane_settings(config).memory(),
+                           .memory = Gateway::memory_for(config),
+                           .needs_pci = needs_of_ports(config).pci,
                            .extra_arguments = config.eal,
                            .log = [](std::string_view line) { log::debug("DPDK: {}", line); }};
     if (config.hugepages != config::Hugepages::automatic) {
         settings.hugepages = config.hugepages == config::Hugepages::on;
-    }
-    for (const config::Port& port : config.ports) {
-        settings.memory += device_settings(config, port).pool_shape().memory();
-        settings.needs_pci |= Driver{port.device}.is_pci();
     }
     return settings;
 }
@@ -54,15 +47,30 @@ Result<> check_cpus(const config::Config& config) {
 
 }  // namespace
 
+std::size_t Gateway::memory_for(const config::Config& config) {
+    return dataplane_settings(config).memory() + needs_of_ports(config).memory;
+}
+
+std::vector<Error> Gateway::check(const config::Config& config) {
+    std::vector<Error> errors;
+    const auto note = [&](const Error& error) { errors.push_back(error); };
+    check_cpus(config).or_else(note);
+    for (const config::Port& port : config.ports) {
+        check_port(config, port).or_else(note);
+    }
+    return errors;
+}
+
 Result<std::unique_ptr<Gateway>> Gateway::start(const config::Config& config, EventLoop& loop) {
-    auto eal = check_cpus(config).and_then([&] { return check_ports(config); }).and_then([&] {
-        return Eal::start(eal_settings(config));
-    });
+    if (const std::vector<Error> errors = check(config); !errors.empty()) {
+        return tl::unexpected(errors.front());
+    }
+    auto eal = Eal::start(eal_settings(config));
     if (!eal) {
         return failure_of(eal);
     }
     std::unique_ptr<Gateway> gateway{new Gateway{config, loop, std::move(*eal)}};
-    if (const auto built = gateway->open_ports().and_then([&] { return gateway->network_.build(); }); !built) {
+    if (const Result<> built = gateway->build(); !built) {
         return failure_of(built);
     }
     // What can be answered locally is, before the first packet needs it.
@@ -86,9 +94,7 @@ Gateway::Gateway(const config::Config& config, EventLoop& loop, std::unique_ptr<
 Gateway::~Gateway() {
     dataplane_.stop();
     // A device's send queue holds other ports' buffers, so all stop before any pool goes.
-    for (const OpenPort& port : ports_) {
-        port.ethernet->device().stop();
-    }
+    std::ranges::for_each(ports_, &OpenPort::stop);
 }
 
 void Gateway::stop() {
@@ -106,43 +112,56 @@ void Gateway::poll_closing() {
     closing_timer_.fire_in(std::chrono::milliseconds{2});
 }
 
-Result<> Gateway::open_ports() {
-    std::vector<Port*> polled;
-    for (const config::Port& configured : config_.ports) {
-        auto port = open_port(config_, configured, dataplane_);
-        if (!port) {
-            return failure_of(port);
+Result<> Gateway::build() {
+    return open_ports(config_, dataplane_, ports_).and_then([&] {
+        for (const OpenPort& port : ports_) {
+            if (port.verbs != nullptr) {
+                port_news_.push_back(Trigger::when_readable(loop_, port.verbs->descriptor(), [this] { poll_ports(); }));
+            }
         }
-        polled.push_back(&ports_.emplace_back(std::move(*port)).top());
-    }
-    dataplane_.serve(polled);
-    return {};
+        return network_.build();
+    });
 }
 
-void Gateway::log_event(std::size_t port, PortEvent event) const {
-    const std::string& name = config_.ports[port].name;
-    if (!ports_[port].is_infiniband()) {
-        if (event == PortEvent::down) {
-            log::warning("port {}: link is down", name);
-        } else if (started_) {
-            log::info("port {}: link is up", name);
-        }
-        return;
-    }
-    const PortInfo info = ports_[port].fabric->query_port().value_or(PortInfo{});
-    if (const Result<> active = sa::check_active(info); !active) {
+void Gateway::log_event(std::size_t index, PortEvent event) const {
+    const std::string& name = config_.ports[index].name;
+    const OpenPort& port = ports_[index];
+    if (const Result<> active = port.fabric ? port.fabric->check_active() : Result<>{}; !active) {
         log::warning("port {}: {}", name, active.error().message);
+    } else if (event == PortEvent::down) {
+        log::warning("port {}: link is down", name);
     } else if (event == PortEvent::pkey_change) {
         log::info("port {}: the P_Key table has changed", name);
-    } else {
+    } else if (port.is_infiniband()) {
+        const PortInfo info = port.fabric->query_port().value_or(PortInfo{});
         log::info("port {}: {} LID {}, GID {}, manager at LID {}", name,
                   event == PortEvent::active ? "is active:" : "registers again:", info.lid.value, info.gid,
                   info.manager.value);
+    } else if (event == PortEvent::address_change) {
+        log::info("port {}: the kernel's GID table or MTU has changed", name);
+    } else if (started_) {
+        log::info("port {}: link is up", name);
+    }
+}
+
+// A bounded number, so that a flood leaves time for the rest. The descriptor stays readable.
+void Gateway::receive_mads(FabricPort& port) {
+    for (std::size_t count = 0; count < burst_size; ++count) {
+        const auto received = port.receive_mad();
+        if (!received) {
+            return;
+        }
+        if (const auto reason = network_.on_mad(port, received->source, bytes_of(received->mad))) {
+            dataplane_.channel().drops().add(*reason);
+        }
     }
 }
 
 void Gateway::poll_ports() {
     for (std::size_t index = 0; index < ports_.size(); ++index) {
+        if (ports_[index].fabric) {
+            receive_mads(*ports_[index].fabric);
+        }
         while (const auto event = ports_[index].top().poll_event()) {
             log_event(index, *event);
             network_.on_port_event(index, *event);

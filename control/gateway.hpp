@@ -10,6 +10,10 @@ namespace isthmus {
 
 class Gateway {
 public:
+    /// What it takes of DPDK's heap, in bytes.
+    static std::size_t memory_for(const config::Config& config);
+    /// What stands in the way on this machine, as far as that shows without starting DPDK or changing anything.
+    static std::vector<Error> check(const config::Config& config);
     /// When this returns the workers are forwarding. Everything else happens in the loop.
     static Result<std::unique_ptr<Gateway>> start(const config::Config& config, EventLoop& loop);
     Gateway(const Gateway&) = delete;
@@ -28,9 +32,10 @@ public:
 
 private:
     Gateway(const config::Config& config, EventLoop& loop, std::unique_ptr<Eal> eal);
-    Result<> open_ports();
+    Result<> build();
     void poll_ports();
-    void log_event(std::size_t port, PortEvent event) const;
+    void receive_mads(FabricPort& port);
+    void log_event(std::size_t index, PortEvent event) const;
     void poll_closing();
 
     const config::Config& config_;
@@ -41,6 +46,7 @@ private:
     Network network_;
     Dispatcher dispatcher_;
     Trigger port_timer_;
+    std::vector<std::unique_ptr<Trigger>> port_news_;
     Trigger closing_timer_;
     std::optional<Instant> stop_by_;
     bool started_ = false;

@@ -11,6 +11,8 @@ control_dependencies = [
 control = declare_dependency(
   link_with: static_library('control',
     files(
+      'adapter_probe.cpp',
+      'blocking_calls.cpp',
       'dispatcher.cpp',
       'event_loop.cpp',
       'gateway.cpp',
@@ -36,6 +38,8 @@ control = declare_dependency(
       'neighbor/responder.cpp',
       'network.cpp',
       'ports.cpp',
+      'roce/kernel_memberships.cpp',
+      'roce/kernel_underlay.cpp',
       'roce/local_administrator.cpp',
       'roce/underlay_link.cpp',
     ),

@@ -5,7 +5,9 @@
 
 #include "control/infiniband/fabric_administrator.hpp"
 #include "control/ipoib/ipoib_link.hpp"
+#include "control/roce/kernel_underlay.hpp"
 #include "control/roce/local_administrator.hpp"
+#include "control/roce/underlay_link.hpp"
 #include "lib/neighbor/discovery.hpp"
 
 namespace isthmus {
@@ -13,9 +15,9 @@ namespace {
 
 constexpr std::uint8_t link_local_length = 64;
 
-Prefix derived_link_local(const MacAddress& mac, const std::string& name) {
+Prefix derived_link_local(Bytes port, const std::string& name) {
     Buffer identity(name.begin(), name.end());
-    append(identity, mac.bytes);
+    append(identity, port);
     return {stable_link_local(identity), link_local_length};
 }
 
@@ -47,6 +49,8 @@ Network::Network(const Services& services, const config::Config& config, const s
       next_vrf_(config.vrfs.size()),
       reselect_timer_(services.loop, [this] { routes_.reselect(); }) {}
 
+Network::~Network() = default;
+
 Result<> Network::build() {
     // Configured interfaces come first, so that their ids are their places in the configuration.
     std::vector<InterfaceId> order;
@@ -57,7 +61,11 @@ Result<> Network::build() {
     std::vector<Underlays> underlays;
     for (std::size_t port = 0; port < ports_.size(); ++port) {
         administrators_.push_back(make_administrator(port));
-        underlays.push_back(ports_[port].is_infiniband() ? Underlays{} : add_underlays(port));
+        auto added = add_underlays(port);
+        if (!added) {
+            return failure_of(added);
+        }
+        underlays.push_back(std::move(*added));
     }
     // Configured QPNs are taken before any is chosen.
     std::ranges::stable_partition(order, [&](InterfaceId id) {
@@ -90,6 +98,9 @@ Result<> Network::build() {
 void Network::on_port_event(std::size_t port, PortEvent event) {
     if (administrators_[port]) {
         administrators_[port]->on_port_event(event);
+    }
+    if (const auto underlay = kernel_underlays_.find(port); underlay != kernel_underlays_.end()) {
+        underlay->second->on_port_event();
     }
     tell_links(port, event);
 }
@@ -155,8 +166,7 @@ void Network::add_interface(const config::Interface& configured) {
     if (configured.link_local_address) {
         interface.addresses.push_back({*configured.link_local_address, link_local_length});
     } else if (configured.ipv6) {
-        interface.addresses.push_back(
-            derived_link_local(ports_[configured.port].ethernet->device().mac(), configured.name));
+        interface.addresses.push_back(derived_link_local(ports_[configured.port].identity(), configured.name));
     }
     if (configured.ipoib) {
         for (const std::size_t other : configured.ipoib->forward_to) {
@@ -165,7 +175,25 @@ void Network::add_interface(const config::Interface& configured) {
     }
 }
 
-Network::Underlays Network::add_underlays(std::size_t port) {
+Result<Network::Underlays> Network::add_underlays(std::size_t port) {
+    if (ports_[port].is_infiniband()) {
+        return Underlays{};
+    }
+    if (ports_[port].verbs == nullptr) {
+        return add_own_underlays(port);
+    }
+    return KernelUnderlay::open(services_.loop, config_.ports[port].name, *ports_[port].verbs)
+        .map([&](std::unique_ptr<KernelUnderlay> opened) {
+            Underlays underlays;
+            for (const GidIndex entry : ports_[port].gids) {
+                underlays[entry] = opened.get();
+            }
+            kernel_underlays_[port] = std::move(opened);
+            return underlays;
+        });
+}
+
+Network::Underlays Network::add_own_underlays(std::size_t port) {
     const std::vector<config::GidEntry>& entries = config_.ports[port].gids;
     // Unless it is used, the default entry keeps quiet: the underlay may have no IPv6.
     const bool default_is_used = std::ranges::any_of(config_.interfaces, [&](const config::Interface& interface) {
@@ -204,7 +232,7 @@ UnderlayLink& Network::add_underlay(std::size_t port, const std::vector<const co
     }
     if (interface.has_address_in(Family::ipv6) &&
         std::ranges::none_of(interface.addresses, &IpAddress::is_link_local, &Prefix::address)) {
-        interface.addresses.push_back(derived_link_local(key.mac, interface.name));
+        interface.addresses.push_back(derived_link_local(key.mac.bytes, interface.name));
     }
 
     auto link = std::make_unique<UnderlayLink>(
@@ -241,7 +269,8 @@ Result<> Network::add_link(InterfaceId id, const Underlays& underlays) {
         return tl::unexpected(
             error_at(config_, configured.position, "interface " + configured.name, queue_pair.error()));
     }
-    IpoibLink::Settings settings{.mtu_limit = configured.mtu, .send_only_time = ipoib.send_only_time};
+    IpoibLink::Settings settings{
+        .mtu_limit = configured.mtu, .send_only_time = ipoib.send_only_time, .has_own_qkey = ipoib.has_own_qkey};
     Underlays own_underlays;
     for (const std::size_t entry : ipoib.gids) {
         settings.entries.push_back(port.gids[entry]);

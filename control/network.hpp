@@ -9,6 +9,8 @@
 namespace isthmus {
 
 class FabricAdministrator;
+class KernelUnderlay;
+class Underlay;
 class UnderlayLink;
 
 class Network {
@@ -17,6 +19,10 @@ public:
     static std::size_t most_underlays(const config::Config& config);
 
     Network(const Services& services, const config::Config& config, const std::vector<OpenPort>& ports);
+
+    Network(const Network&) = delete;
+    Network& operator=(const Network&) = delete;
+    ~Network();
 
     Result<> build();
     void on_port_event(std::size_t port, PortEvent event);
@@ -39,12 +45,13 @@ public:
     const Neighbors& neighbors() const { return neighbors_; }
 
 private:
-    using Underlays = std::map<GidIndex, UnderlayLink*>;
+    using Underlays = std::map<GidIndex, Underlay*>;
 
     void tell_links(std::size_t port, PortEvent event);
     void add_interface(const config::Interface& configured);
     std::shared_ptr<FabricAdministrator> make_administrator(std::size_t port);
-    Underlays add_underlays(std::size_t port);
+    Result<Underlays> add_underlays(std::size_t port);
+    Underlays add_own_underlays(std::size_t port);
     UnderlayLink& add_underlay(std::size_t port, const std::vector<const config::GidEntry*>& entries);
     Result<> add_link(InterfaceId id, const Underlays& underlays);
     void activate(const Interface& interface);
@@ -55,7 +62,8 @@ private:
     Services services_;
     const config::Config& config_;
     const std::vector<OpenPort>& ports_;
-    std::vector<std::shared_ptr<FabricAdministrator>> administrators_;  // by port
+    std::vector<std::shared_ptr<FabricAdministrator>> administrators_;         // by port
+    std::map<std::size_t, std::unique_ptr<KernelUnderlay>> kernel_underlays_;  // likewise
     Interfaces interfaces_;
     Routes routes_;
     Neighbors neighbors_;

@@ -1,37 +1,68 @@
 #include "control/ports.hpp"
 
+#include <algorithm>
+
+#include "control/log.hpp"
 #include "dataplane/fabric/ib_lab_port.hpp"
 #include "dataplane/fabric/roce_port.hpp"
-#include "lib/base/format.hpp"
+#include "dataplane/verbs/verbs_port.hpp"
 
 namespace isthmus {
 namespace {
 
+using config::PortType;
+
 Error port_error(const config::Config& config, const config::Port& port, const Error& cause) {
-    return error_at(config, port.position, fmt::format("port {} ({})", port.name, port.device), cause);
+    return error_at(config, port.position, fmt::format("port {} ({})", port.name, port.device_text()), cause);
 }
 
-}  // namespace
+VerbsSettings verbs_settings(const config::Config& config, const config::Port& port, unsigned in_adapters) {
+    const std::size_t index = &port - config.ports.data();
+    VerbsSettings settings{
+        .adapter = port.adapter,
+        .queue_pairs = static_cast<std::size_t>(std::ranges::count(config.interfaces, index, &config::Interface::port)),
+        .workers = port.workers,
+        .worker_count = config.cpus.workers.size(),
+        .first_owner = index,
+        .in_adapters = in_adapters};
+    if (port.link_layer == LinkLayer::ethernet) {
+        std::ranges::transform(port.gids, std::back_inserter(settings.gids), &config::GidEntry::selector);
+    }
+    return settings;
+}
 
-Error error_at(const config::Config& config, const config::Position& position, std::string_view subject,
-               const Error& cause) {
-    return {fmt::format("{}:{}:{}: {}: {}", config.file, position.line, position.column, subject, cause.message)};
+/// An adapter that stalls keeps these, and every pool must be able to spare them.
+unsigned buffers_in_adapters(const config::Config& config) {
+    unsigned count = 0;
+    for (const config::Port& port : config.ports) {
+        count += port.type == PortType::verbs ? verbs_settings(config, port, 0).buffers_in_send_queues() : 0;
+    }
+    return count;
 }
 
 DeviceSettings device_settings(const config::Config& config, const config::Port& port) {
-    return {port.device, port.mac, port.mtu, port.workers, config.cpus.workers.size(), port.queues};
+    return {port.device,
+            port.mac,
+            port.mtu,
+            port.workers,
+            config.cpus.workers.size(),
+            port.queues,
+            buffers_in_adapters(config)};
 }
 
-Result<> check_ports(const config::Config& config) {
-    for (const config::Port& port : config.ports) {
-        if (const auto usable = Driver{port.device}.check(port.mtu); !usable) {
-            return tl::unexpected(port_error(config, port, usable.error()));
-        }
+Result<OpenPort> open_adapter(const config::Config& config, const config::Port& port, Dataplane& dataplane) {
+    const auto warn = [name = port.name](const std::string& message) { log::warning("port {}: {}", name, message); };
+    auto opened = VerbsPort::open(verbs_settings(config, port, buffers_in_adapters(config)),
+                                  dataplane.tables().reclaimer, dataplane.channel(), warn);
+    if (!opened) {
+        return tl::unexpected(port_error(config, port, opened.error()));
     }
-    return {};
+    OpenPort open{.verbs = opened->get(), .gids = (*opened)->mirror().indexes()};
+    open.fabric = std::move(*opened);
+    return open;
 }
 
-Result<OpenPort> open_port(const config::Config& config, const config::Port& port, Dataplane& dataplane) {
+Result<OpenPort> open_device(const config::Config& config, const config::Port& port, Dataplane& dataplane) {
     auto device = Device::open(device_settings(config, port));
     if (!device) {
         return tl::unexpected(port_error(config, port, device.error()));
@@ -39,15 +70,11 @@ Result<OpenPort> open_port(const config::Config& config, const config::Port& por
     Reclaimer& reclaimer = dataplane.tables().reclaimer;
     OpenPort open{.ethernet =
                       std::make_unique<EthernetPort>(dataplane.next_port_index(), std::move(*device), reclaimer)};
-    if (port.type == config::PortType::ethernet) {
-        return open;
-    }
-    if (port.type == config::PortType::ib_lab) {
+    if (port.type == PortType::ib_lab) {
         auto lab = std::make_unique<IbLabPort>(*open.ethernet, reclaimer, dataplane.channel());
-
         open.gids.push_back(lab->entry());
         open.fabric = std::move(lab);
-    } else {
+    } else if (port.type == PortType::roce) {
         auto roce = std::make_unique<RocePort>(*open.ethernet, reclaimer, dataplane.channel());
         for (const config::GidEntry& entry : port.gids) {
             const auto index = roce->add_gid(entry.on_port(open.ethernet->device().mac()));
@@ -58,8 +85,86 @@ Result<OpenPort> open_port(const config::Config& config, const config::Port& por
         }
         open.fabric = std::move(roce);
     }
-    open.ipoib = std::make_unique<IpoibPort>(dataplane.next_port_index(), *open.fabric);
     return open;
+}
+
+}  // namespace
+
+Buffer OpenPort::identity() const {
+    Buffer bytes;
+    if (verbs != nullptr) {
+        append(bytes, bytes_of(Be64{verbs->guid().value}));
+    } else {
+        append(bytes, ethernet->device().mac().bytes);
+    }
+    return bytes;
+}
+
+PortStatistics OpenPort::statistics() const {
+    return verbs != nullptr ? verbs->statistics().traffic : ethernet->device().statistics();
+}
+
+const Pool& OpenPort::pool() const {
+    return verbs != nullptr ? verbs->pool() : ethernet->device().pool();
+}
+
+void OpenPort::stop() const {
+    if (verbs != nullptr) {
+        verbs->stop();
+    } else {
+        ethernet->device().stop();
+    }
+}
+
+Error error_at(const config::Config& config, const config::Position& position, std::string_view subject,
+               const Error& cause) {
+    return {fmt::format("{}:{}:{}: {}: {}", config.file, position.line, position.column, subject, cause.message)};
+}
+
+PortNeeds needs_of_ports(const config::Config& config) {
+    PortNeeds needs{.in_send_queues = buffers_in_adapters(config)};
+    for (const config::Port& port : config.ports) {
+        if (port.type == PortType::verbs) {
+            needs.memory += verbs_settings(config, port, buffers_in_adapters(config)).memory();
+            continue;
+        }
+        const DeviceSettings device = device_settings(config, port);
+        needs.memory += device.pool_shape().memory();
+        needs.in_send_queues += device.buffers_in_queues();
+        needs.pci |= Driver{port.device}.is_pci();
+    }
+    return needs;
+}
+
+Result<> check_port(const config::Config& config, const config::Port& port) {
+    const Result<> usable = port.type == PortType::verbs
+                                ? verbs::Adapter::open(port.adapter).map([](const auto& /*adapter*/) {})
+                                : Driver{port.device}.check(port.mtu);
+    return usable.map_error([&](const Error& cause) { return port_error(config, port, cause); });
+}
+
+Result<> open_ports(const config::Config& config, Dataplane& dataplane, std::vector<OpenPort>& ports) {
+    for (const config::Port& port : config.ports) {
+        auto opened = (port.type == PortType::verbs ? open_adapter : open_device)(config, port, dataplane);
+        if (!opened) {
+            return failure_of(opened);
+        }
+        if (opened->fabric) {
+            opened->ipoib =
+                std::make_unique<IpoibPort>(dataplane.next_port_index(), *opened->fabric, dataplane.worker_count());
+        }
+        ports.push_back(std::move(*opened));
+    }
+    // An adapter sends from every port's pool, so all must exist.
+    std::vector<Port*> polled;
+    for (const OpenPort& port : ports) {
+        if (const Result<> started = port.verbs != nullptr ? port.verbs->start() : Result<>{}; !started) {
+            return tl::unexpected(port_error(config, config.ports[polled.size()], started.error()));
+        }
+        polled.push_back(&port.top());
+    }
+    dataplane.serve(polled);
+    return {};
 }
 
 }  // namespace isthmus

@@ -8,22 +8,39 @@
 
 namespace isthmus {
 
-/// The layers of one configured port. An `ethernet` port has only the first.
+class VerbsPort;
+
+/// The layers of one configured port. An `ethernet` port has only the first, and a `verbs` port all but that.
 struct OpenPort {
     std::unique_ptr<EthernetPort> ethernet;
     std::unique_ptr<FabricPort> fabric;
     std::unique_ptr<IpoibPort> ipoib;
+    VerbsPort* verbs = nullptr;  // the fabric, if it is an adapter
     std::vector<GidIndex> gids;  // in the order of the configuration
 
     bool is_infiniband() const { return fabric && fabric->link_layer() == LinkLayer::infiniband; }
     Port& top() const { return ipoib ? static_cast<Port&>(*ipoib) : *ethernet; }
+    /// Its MAC or its GUID.
+    Buffer identity() const;
+    PortStatistics statistics() const;
+    const Pool& pool() const;
+    /// Once the workers have ended: takes back the buffers that the device holds.
+    void stop() const;
 };
 
-DeviceSettings device_settings(const config::Config& config, const config::Port& port);
+/// What the configured ports need of DPDK.
+struct PortNeeds {
+    std::size_t memory = 0;
+    unsigned in_send_queues = 0;  // buffers that the devices may keep
+    bool pci = false;
+};
 
-/// What can be found wrong with the ports before DPDK is started, and so before anything is changed.
-Result<> check_ports(const config::Config& config);
-Result<OpenPort> open_port(const config::Config& config, const config::Port& port, Dataplane& dataplane);
+PortNeeds needs_of_ports(const config::Config& config);
+
+/// What can be found wrong with a port before DPDK is started, and so before anything is changed.
+Result<> check_port(const config::Config& config, const config::Port& port);
+/// Adds them to `ports`, whose owner stops them all before it destroys any.
+Result<> open_ports(const config::Config& config, Dataplane& dataplane, std::vector<OpenPort>& ports);
 
 /// An error about something in the configuration, with its place.
 Error error_at(const config::Config& config, const config::Position& position, std::string_view subject,

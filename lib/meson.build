@@ -5,7 +5,9 @@ lib = declare_dependency(
     files(
       'base/drop.cpp',
       'base/random.cpp',
+      'base/result.cpp',
       'base/text.cpp',
+      'ib/adapter_name.cpp',
       'ib/crc32.cpp',
       'ib/crc32_folding.cpp',
       'ib/datagram_template.cpp',
@@ -30,6 +32,7 @@ lib = declare_dependency(
       'net/ip_packet.cpp',
       'net/link_address.cpp',
       'roce/group_address.cpp',
+      'roce/kernel_gids.cpp',
       'route/prefix_trie.cpp',
       'sa/diagnosis.cpp',
       'sa/messages.cpp',

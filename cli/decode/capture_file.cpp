@@ -56,7 +56,7 @@ Result<CaptureFile> CaptureFile::open(const std::string& path) {
     Handle handle{pcap_open_offline(path.c_str(), cause.data()), pcap_close};
     if (!handle) {
         return tl::unexpected(
-            Error{errno != 0 ? std::strerror(errno) : fmt::format("not a pcap or pcapng capture ({})", cause.data())});
+            Error{errno != 0 ? system_cause() : fmt::format("not a pcap or pcapng capture ({})", cause.data())});
     }
     const auto encapsulation = encapsulation_of(pcap_datalink(handle.get()));
     if (!encapsulation) {

@@ -11,13 +11,17 @@
 #include <isthmus/gid_table.hpp>
 
 #include "lib/base/time.hpp"
+#include "lib/ib/adapter_name.hpp"
+#include "lib/ib/management.hpp"
 #include "lib/net/link_address.hpp"
+#include "lib/roce/kernel_gids.hpp"
 
 namespace isthmus::config {
 
 inline constexpr std::size_t max_workers = 64;
 inline constexpr std::size_t max_ports = 32;
 inline constexpr std::size_t max_interfaces = 4096;
+inline constexpr std::size_t max_verbs_interfaces = 128;  // of one port
 inline constexpr std::size_t max_vrfs = 1024;
 inline constexpr std::size_t max_next_hops = 64;       // of one route
 inline constexpr std::size_t max_peers = 256;          // of one interface
@@ -31,10 +35,10 @@ struct Position {
 
 enum class Idle : std::uint8_t { sleep, poll };
 enum class Hugepages : std::uint8_t { automatic, on, off };
-enum class PortType : std::uint8_t { ethernet, roce, ib_lab };
+enum class PortType : std::uint8_t { ethernet, roce, verbs, ib_lab };
 
 constexpr std::string_view name_of(PortType type) {
-    constexpr std::array names{"ethernet", "roce", "ib-lab"};
+    constexpr std::array names{"ethernet", "roce", "verbs", "ib-lab"};
     return names.at(static_cast<std::size_t>(type));
 }
 
@@ -70,18 +74,24 @@ struct GidEntry {
                 .prefix_length = address->gid_length(),
                 .gateway = gateway ? std::optional{gateway->gid()} : std::nullopt};
     }
+    /// What to look for in the table of a RoCE adapter.
+    GidSelector selector() const { return {on_port({}), !address}; }
 };
 
 struct Port {
     Position position;
     std::string name;
     PortType type = PortType::ethernet;
-    std::string device;
-    std::optional<MacAddress> mac;  // absent: the device's
-    std::uint16_t mtu = 1500;
+    std::string device;                   // DPDK's
+    AdapterName adapter;                  // of a verbs port
+    std::optional<LinkLayer> link_layer;  // of a fabric port; absent if only the adapter could tell, and was not asked
+    std::optional<MacAddress> mac;        // absent: the device's
+    std::uint16_t mtu = 1500;             // on a verbs port the adapter's, or zero if that was not asked
     std::vector<std::size_t> workers;     // positions in Cpus::workers; never empty
     std::optional<std::uint16_t> queues;  // absent: as the device and the workers suggest
     std::vector<GidEntry> gids;           // on a fabric port the first is always "default"
+
+    std::string device_text() const { return type == PortType::verbs ? to_string(adapter) : device; }
 };
 
 /// A node that gets its own copy of every multicast packet.
@@ -95,8 +105,9 @@ struct Ipoib {
     Pkey pkey = default_pkey;
     std::optional<Qpn> qpn;
     Duration send_only_time = std::chrono::seconds{60};
-    // The next five are for RoCE. On InfiniBand `ib_mtu` is only what the port can carry.
+    // The next six are for RoCE. On InfiniBand `ib_mtu` is only what the port can carry.
     Qkey qkey;
+    bool has_own_qkey = false;  // neither the default, nor that of another interface on the port
     std::uint16_t ib_mtu = 0;
     std::uint8_t traffic_class = 0;
     Prefix group_range;

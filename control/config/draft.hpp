@@ -6,6 +6,7 @@
 
 #include <functional>
 
+#include "control/config/adapter_probe.hpp"
 #include "control/config/names.hpp"
 #include "control/config/subnet_index.hpp"
 
@@ -17,7 +18,8 @@ struct PortDraft {
     Draft& root;
     Port& port;
     std::optional<PortType> type;
-    bool is_unsupported = false;
+    std::optional<AdapterName> adapter;  // by device and number, as far as that is known
+    std::size_t interface_count = 0;
     bool is_mtu_known = true;
     Names gid_names{"GID entry", GidTable::capacity};
     std::vector<std::optional<isthmus::GidEntry>> gid_entries;  // beside Port::gids
@@ -40,14 +42,17 @@ struct InterfaceDraft {
     bool are_gids_known = true;
     SubnetIndex on_link;  // its subnets, and its routes without a next hop
     std::set<IpAddress> broadcasts;
+    std::optional<Value> name;  // as given
 
     bool is_on(PortType type) const { return port != nullptr && port->type == type; }
-    bool is_on_fabric() const { return is_on(PortType::roce) || is_on(PortType::ib_lab); }
+    bool is_on(LinkLayer link_layer) const { return is_on_fabric() && port->port.link_layer == link_layer; }
+    bool is_on_fabric() const { return port != nullptr && port->type && port->type != PortType::ethernet; }
     bool is_on_link(const IpAddress& address) const { return address.is_link_local() || on_link.find(address); }
 };
 
 struct Draft {
     Config config;
+    AdapterProbe probe;
     bool are_workers_known = true;
     std::optional<Value> cache_size;  // as given
 

@@ -92,7 +92,7 @@ bool add_to_table(const Value& name, const Section& section, const isthmus::GidE
         const auto answers_too = [&](const GidKey& other) {
             return other.gid == key.gid && other.vlan == key.vlan && other.mac != key.mac;
         };
-        if (const auto other = find_entry(draft, answers_too)) {
+        if (const auto other = find_entry(draft, answers_too); other && draft.type != PortType::verbs) {
             name.warning(
                 "{} has the address and VLAN of {} with another MAC, so ARP and ND get two answers; peers "
                 "need static neighbors",
@@ -121,7 +121,11 @@ void read_entry(const Value& value, GidEntry& entry, GidTable& table, PortDraft&
     if ((is_default || entry.address) && section.is_sound({"address"})) {
         known = entry.on_port(mac_of(draft.port));
     }
-    if (const Value* neighbors = section.find("neighbors")) {
+    if (const Value* neighbors = section.find("neighbors"); neighbors != nullptr && draft.type == PortType::verbs) {
+        if (!neighbors->entries().empty()) {
+            neighbors->key().error("the kernel resolves a RoCE adapter's neighbours; add them with `ip neighbour`");
+        }
+    } else if (neighbors != nullptr) {
         read_underlay_neighbors(*neighbors, known, entry.neighbors);
     }
     if (known && !(section.is_sound({"roce", "vlan", "mac", "gateway"}) &&
@@ -149,13 +153,11 @@ void read_gids(const Value& value, PortDraft& draft) {
         value.key().error("an ethernet port has no GID table; remove 'gids', or make it 'type: roce'");
         draft.type.reset();  // either may be the mistake, so its interfaces are held to neither type
     }
-    if (draft.type == PortType::ib_lab) {
+    if (draft.port.link_layer == LinkLayer::infiniband) {
         value.key().error("an InfiniBand port has one GID, which the subnet manager gives it; remove 'gids'");
         return;
     }
-    if (draft.is_unsupported) {
-        return;
-    }
+    draft.port.link_layer = LinkLayer::ethernet;
     add_default_gid(draft);
     std::vector<Value> entries = draft.gid_names.declare(value);
 
@@ -174,7 +176,7 @@ void read_gids(const Value& value, PortDraft& draft) {
 }
 
 void print_gids(Printer& out, const Port& port) {
-    if (port.type == PortType::roce) {
+    if (port.link_layer == LinkLayer::ethernet) {
         out.by_name(port.gids, [&](const GidEntry& entry) { keys.print(out, entry); });
     }
 }

@@ -12,6 +12,9 @@ void read_port(const Value& value, InterfaceDraft& draft) {
     }
     draft.interface.port = *index;
     draft.port = &draft.root.ports[*index];
+    if (++draft.port->interface_count == max_verbs_interfaces + 1 && draft.is_on(PortType::verbs)) {
+        value.error("a verbs port takes at most {} interfaces", max_verbs_interfaces);
+    }
     if (draft.is_on_fabric()) {
         start_ipoib(draft);
     } else if (draft.is_on(PortType::ethernet) && draft.port->is_mtu_known) {
@@ -26,10 +29,10 @@ void read_vrf(const Value& value, InterfaceDraft& draft) {
 }
 
 void read_interface_vlan(const Value& value, InterfaceDraft& draft) {
-    if (draft.is_on(PortType::roce)) {
-        value.key().error("on a roce port the VLAN belongs to the GID entry; move 'vlan' there");
-    } else if (draft.is_on(PortType::ib_lab)) {
+    if (draft.is_on(LinkLayer::infiniband)) {
         value.key().error("InfiniBand has partitions instead of VLANs; use 'pkey'");
+    } else if (draft.is_on_fabric()) {
+        value.key().error("on a roce port the VLAN belongs to the GID entry; move 'vlan' there");
     } else {
         assign(draft.interface.vlan, read_vlan(value));
     }
@@ -56,6 +59,12 @@ void read_mtu(const Value& value, InterfaceDraft& draft) {
     interface.mtu = mtu.value_or(0);
 }
 
+void print_mtu(Printer& out, const Interface& interface) {
+    if (interface.mtu != 0) {
+        out.put(interface.mtu);
+    }
+}
+
 bool is_too_small_for_ipv6(const Interface& interface) {
     return interface.mtu != 0 && interface.mtu < ipv6_minimum_mtu;
 }
@@ -66,7 +75,7 @@ std::string remedy_for_small_mtu(const Interface& interface, const Port& port) {
     if (!interface.ipoib) {
         return fmt::format("raise the {}'s mtu", port.mtu < ipv6_minimum_mtu ? "port" : "interface");
     }
-    if (const unsigned fitting = ib_mtu_within(port.mtu); fitting < needed_ib_mtu) {
+    if (const unsigned fitting = ib_mtu_within(port.mtu); port.mtu != 0 && fitting < needed_ib_mtu) {
         return fmt::format(
             "the mtu {} of port {} fits ib-mtu {}, less {} bytes of IPoIB header; raise the port's mtu "
             "to at least {}",
@@ -191,7 +200,7 @@ std::vector<Key<InterfaceDraft, Interface>> all_keys() {
          [](Printer& out, const Interface& interface) { out.put(out.config().ports[interface.port].name); }},
         {"vrf", read_vrf, [](Printer& out, const Interface& interface) { out.put(out.config().vrfs[interface.vrf]); }},
         {"vlan", read_interface_vlan, print_vlan},
-        {"mtu", read_mtu, [](Printer& out, const Interface& interface) { out.put(interface.mtu); }},
+        {"mtu", read_mtu, print_mtu},
         {"link-local", read_link_local, print_link_local},
         {"addresses", read_addresses, [](Printer& out, const Interface& interface) { out.list(interface.addresses); }},
         {"neighbors", read_neighbors, [](Printer& out, const Interface& interface) { out.put(interface.neighbors); }},
@@ -222,6 +231,7 @@ void read_interface(const Value& value, InterfaceDraft& draft) {
     Interface& interface = draft.interface;
     interface.position = value.key().position();
     interface.name = value.key().text();
+    draft.name = value.key();
 
     const Section section = keys.read(value, draft);
     section.require(value.key(), "port", "name one of 'ports'");
@@ -232,7 +242,7 @@ void read_interface(const Value& value, InterfaceDraft& draft) {
     if (draft.is_on_fabric() && section.find("gid") == nullptr) {
         choose_gid(value.key(), draft);
     }
-    if (draft.is_on(PortType::ib_lab) && section.is_sound({"pkey"})) {
+    if (draft.is_on(LinkLayer::infiniband) && section.is_sound({"pkey"})) {
         const Value* pkey = section.find("pkey");
         claim_partition(pkey != nullptr ? *pkey : value.key(), draft);
     }

@@ -40,7 +40,10 @@ void read_pkey(const Value& value, InterfaceDraft& draft, Ipoib& ipoib) {
     if (!ipoib.pkey.is_valid()) {
         value.error("pkey {} names partition 0, which is invalid; the default partition is {}", to_string(ipoib.pkey),
                     to_string(default_pkey));
-    } else if (!ipoib.pkey.is_full_member() && !draft.is_on(PortType::ib_lab)) {  // there the port's table decides
+    } else if (draft.is_on(PortType::verbs) && draft.is_on(LinkLayer::ethernet) && ipoib.pkey != default_pkey) {
+        value.error("a RoCE adapter has only the default P_Key, {}; separate links by VLAN or by 'qkey'",
+                    to_string(default_pkey));
+    } else if (!ipoib.pkey.is_full_member() && draft.is_on(PortType::roce)) {  // on InfiniBand the port's table decides
         value.warning(
             "pkey {} makes the gateway a limited member, which other limited members cannot reach; a full "
             "member has {}",
@@ -49,6 +52,10 @@ void read_pkey(const Value& value, InterfaceDraft& draft, Ipoib& ipoib) {
 }
 
 void read_qpn(const Value& value, InterfaceDraft& draft, Ipoib& ipoib) {
+    if (draft.is_on(PortType::verbs)) {
+        value.key().error("an adapter chooses its own queue pair numbers; remove 'qpn'");
+        return;
+    }
     const auto number = read_number(value, general_services_qpn.value + 1, multicast_qpn.value - 1);
     if (!number || draft.port == nullptr) {
         return;
@@ -95,9 +102,15 @@ void read_ib_mtu(const Value& value, InterfaceDraft& draft, Ipoib& /*ipoib*/) {
     const auto mtu = read_number(value, smallest_ib_mtu, largest_ib_mtu);
     if (mtu && !std::has_single_bit(*mtu)) {
         value.expected("256, 512, 1024, 2048 or 4096");
-    } else if (mtu && draft.is_on(PortType::roce) && draft.port->is_mtu_known &&
-               check_fit(value, *mtu, draft.port->port)) {
+    } else if (mtu && draft.is_on_fabric() &&
+               (draft.port->is_mtu_known ? check_fit(value, *mtu, draft.port->port) : draft.is_on(PortType::verbs))) {
         set_ib_mtu(draft.interface, *mtu);
+    }
+}
+
+void print_ib_mtu(Printer& out, const Interface& /*interface*/, const Ipoib& ipoib) {
+    if (ipoib.ib_mtu != 0) {
+        out.put(ipoib.ib_mtu);
     }
 }
 
@@ -142,6 +155,11 @@ bool overlap(const Peer& a, const Peer& b) {
 }
 
 void read_peers(const Value& value, InterfaceDraft& draft, Ipoib& ipoib) {
+    if (draft.is_on(PortType::verbs) && !value.items(max_peers).empty()) {
+        value.key().error(
+            "an adapter cannot receive the copies that nodes with 'peers' send; the underlay must carry multicast");
+        return;
+    }
     for (const Value& item : value.items(max_peers)) {
         const auto peer = read_peer(item);
         if (!peer) {
@@ -237,17 +255,20 @@ Key<InterfaceDraft, Interface> ipoib_key(std::string_view name) {
 template <auto Read, auto Print>
 Key<InterfaceDraft, Interface> roce_key(std::string_view name) {
     constexpr auto read = [](const Value& value, InterfaceDraft& draft, Ipoib& ipoib) {
-        if (draft.is_on(PortType::ib_lab)) {
+        if (draft.is_on(LinkLayer::infiniband)) {
             value.key().error(
                 "{} is for RoCE; on InfiniBand the link and its groups are as the subnet manager sets them for the "
                 "partition",
                 quote(value.key().text()));
         } else {
+            if (draft.is_on(PortType::verbs)) {
+                draft.port->port.link_layer = LinkLayer::ethernet;  // if the adapter was not asked, this says so
+            }
             Read(value, draft, ipoib);
         }
     };
     constexpr auto print = [](Printer& out, const Interface& interface, const Ipoib& ipoib) {
-        if (out.config().ports[interface.port].type == PortType::roce) {
+        if (out.config().ports[interface.port].link_layer == LinkLayer::ethernet) {
             Print(out, interface, ipoib);
         }
     };
@@ -263,7 +284,7 @@ std::vector<Key<InterfaceDraft, Interface>> ipoib_keys() {
         ipoib_key<read_qpn, print_field<&Ipoib::qpn>>("qpn"),
         ipoib_key<read_mode, print_mode>("mode"),
         roce_key<read_qkey, print_field<&Ipoib::qkey>>("qkey"),
-        roce_key<read_ib_mtu, print_field<&Ipoib::ib_mtu>>("ib-mtu"),
+        roce_key<read_ib_mtu, print_ib_mtu>("ib-mtu"),
         roce_key<read_traffic_class, print_field<&Ipoib::traffic_class>>("traffic-class"),
         roce_key<read_group_range, print_field<&Ipoib::group_range>>("group-range"),
         roce_key<read_peers, print_peers>("peers"),
@@ -303,7 +324,7 @@ void claim_partition(const Value& place, InterfaceDraft& draft) {
 }
 
 void check_reachable(const Value& place, const Gid& remote, const InterfaceDraft& draft) {
-    if (!draft.is_on(PortType::roce) || !draft.are_gids_known) {
+    if (!draft.is_on(LinkLayer::ethernet) || !draft.are_gids_known) {
         return;
     }
     const auto may_reach = [&](std::size_t gid) {

@@ -13,19 +13,19 @@ std::optional<Document> parse(std::string_view bytes, Report& report) {
 
 }  // namespace
 
-Loaded load_file(const std::string& path) {
+Loaded load_file(const std::string& path, const AdapterProbe& probe) {
     const auto bytes = read_file(path);
     if (!bytes) {
         return {.errors = {{.message = bytes.error().message}}};
     }
-    return load_text(*bytes, path);
+    return load_text(*bytes, path, probe);
 }
 
-Loaded load_text(std::string_view text, const std::string& file) {
+Loaded load_text(std::string_view text, const std::string& file, const AdapterProbe& probe) {
     Report report;
     Config config;
     if (const auto document = parse(text, report)) {
-        config = read_root(Value{*document, report});
+        config = read_root(Value{*document, report}, probe);
         config.file = file;
     }
     return std::move(report).conclude(std::move(config));

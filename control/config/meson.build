@@ -3,6 +3,7 @@ config_dependencies = [lib, json, dependency('yaml-cpp', include_type: 'system')
 config = declare_dependency(
   link_with: static_library('config',
     files(
+      'adapters.cpp',
       'cpus.cpp',
       'gids.cpp',
       'interfaces.cpp',

@@ -11,15 +11,20 @@ namespace {
 constexpr std::uint16_t default_lab_mtu = 2200;  // for an ib-mtu of 2048
 
 void read_type(const Value& value, PortDraft& draft) {
-    const std::string word = lower_case(value.text());
-    if (word == "verbs") {
-        value.error("port type '{}' is not supported by this version; use ethernet, roce or ib-lab", word);
-        draft.is_unsupported = true;
+    const auto choice = read_choice(value, {"ethernet", "roce", "verbs", "ib-lab"});
+    if (!choice) {
         return;
     }
-    if (const auto choice = read_choice(value, {"ethernet", "roce", "ib-lab"})) {
-        draft.type = draft.port.type = static_cast<PortType>(*choice);
-        draft.port.mtu = draft.type == PortType::ib_lab ? default_lab_mtu : draft.port.mtu;
+    Port& port = draft.port;
+    draft.type = port.type = static_cast<PortType>(*choice);
+    if (port.type == PortType::roce) {
+        port.link_layer = LinkLayer::ethernet;
+    } else if (port.type == PortType::ib_lab) {
+        port.link_layer = LinkLayer::infiniband;
+        port.mtu = default_lab_mtu;
+    } else if (port.type == PortType::verbs) {
+        port.mtu = 0;
+        draft.is_mtu_known = false;
     }
 }
 
@@ -35,6 +40,13 @@ std::string device_name(std::string_view device) {
 void read_device(const Value& value, PortDraft& draft) {
     const auto device = read_text(value);
     if (!device) {
+        return;
+    }
+    if (draft.type == PortType::verbs) {
+        draft.port.adapter.device = *device;
+        if (device->find_first_of(":,/") != std::string::npos) {
+            value.expected("the name of an RDMA device, such as mlx5_0; `isthmus doctor` lists them");
+        }
         return;
     }
     const std::string name = device_name(*device);
@@ -88,25 +100,60 @@ void print_workers(Printer& out, const Port& port) {
     out.list(cpus);
 }
 
-void refuse_verbs_key(const Value& value, PortDraft& draft) {
-    if (draft.type) {
-        value.key().error("{} is for verbs ports only; remove it", quote(value.key().text()));
+/// Makes a key one that only a DPDK device has.
+template <void (*Read)(const Value&, PortDraft&)>
+void unless_verbs(const Value& value, PortDraft& draft) {
+    if (draft.type == PortType::verbs) {
+        value.key().error("a verbs port takes no {}: the adapter, its kernel driver and the fabric decide that",
+                          quote(value.key().text()));
+    } else {
+        Read(value, draft);
     }
+}
+
+void read_port_mac(const Value& value, PortDraft& draft) {
+    draft.port.mac = read_mac(value);
+}
+
+void read_queues(const Value& value, PortDraft& draft) {
+    draft.port.queues = read_number(value, 1, max_workers);
+}
+
+void print_device(Printer& out, const Port& port) {
+    if (!port.adapter.guid) {
+        out.put(port.type == PortType::verbs ? port.adapter.device : port.device);
+    }
+}
+
+void print_port_number(Printer& out, const Port& port) {
+    if (port.type == PortType::verbs && !port.adapter.guid) {
+        out.put(port.adapter.port_number);
+    }
+}
+
+void print_mtu(Printer& out, const Port& port) {
+    if (port.type != PortType::verbs) {
+        out.put(port.mtu);
+    }
+}
+
+/// The GID table depends on the adapter's link layer.
+void read_gids_of_port(const Value& value, PortDraft& draft) {
+    identify_adapter(value.key(), draft);
+    read_gids(value, draft);
 }
 
 const Keys<PortDraft, Port> keys{
     {
         {"type", read_type, [](Printer& out, const Port& port) { out.put(std::string{name_of(port.type)}); }},
-        {"device", read_device, [](Printer& out, const Port& port) { out.put(port.device); }},
-        {"mac", [](const Value& value, PortDraft& draft) { draft.port.mac = read_mac(value); },
-         [](Printer& out, const Port& port) { out.put(port.mac); }},
-        {"mtu", read_mtu, [](Printer& out, const Port& port) { out.put(port.mtu); }},
+        {"device", read_device, print_device},
+        {"guid", read_guid, [](Printer& out, const Port& port) { out.put(port.adapter.guid); }},
+        {"port-number", read_port_number, print_port_number},
+        {"mac", unless_verbs<read_port_mac>, [](Printer& out, const Port& port) { out.put(port.mac); }},
+        {"mtu", unless_verbs<read_mtu>, print_mtu},
         {"workers", read_workers, print_workers},
-        {"queues", [](const Value& value, PortDraft& draft) { draft.port.queues = read_number(value, 1, max_workers); },
-         [](Printer& out, const Port& port) { out.put(port.queues); }},
-        {"gids", read_gids, print_gids},
-        {"port-number", refuse_verbs_key, nullptr},
-        {"guid", refuse_verbs_key, nullptr},
+        {"queues", unless_verbs<read_queues>, [](Printer& out, const Port& port) { out.put(port.queues); }},
+        {"gids", read_gids_of_port, print_gids},
     },
     {bond_refusal(), overlay_refusal()}};
 
@@ -118,8 +165,13 @@ void read_port(const Value& value, PortDraft& draft) {
     std::iota(port.workers.begin(), port.workers.end(), 0);
 
     const Section section = keys.read(value, draft);
-    section.require(value.key(), "type", "give ethernet, roce or ib-lab");
-    if (!draft.is_unsupported) {
+    section.require(value.key(), "type", "give ethernet, roce, verbs or ib-lab");
+    if (section.find("gids") == nullptr) {
+        identify_adapter(value.key(), draft);
+    }
+    if (draft.type == PortType::verbs && section.find("guid") == nullptr) {
+        section.require(value.key(), "device", "give an RDMA device, such as mlx5_0, or the port's 'guid'");
+    } else if (section.find("guid") == nullptr) {
         section.require(value.key(), "device", "give a PCI address or a DPDK device, such as net_tap0,iface=lan0");
     }
     if (draft.type && draft.type != PortType::ethernet && port.gids.empty()) {

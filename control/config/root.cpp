@@ -72,8 +72,9 @@ const Keys<Draft, Config> keys{
 
 }  // namespace
 
-Config read_root(const Value& value) {
+Config read_root(const Value& value, const AdapterProbe& probe) {
     Draft draft;
+    draft.probe = probe;
     draft.config.cpus = default_cpus();
     draft.config.vrfs = {"default"};
     draft.vrf_names.predeclare("default");
@@ -83,6 +84,7 @@ Config read_root(const Value& value) {
     for (const auto& step : draft.deferred) {
         step();
     }
+    check_adapter_links(draft);
     fit_neighbor_cache(value, draft);
     return std::move(draft.config);
 }

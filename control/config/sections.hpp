@@ -12,7 +12,7 @@ inline constexpr std::uint16_t largest_port_mtu = 16000;
 inline constexpr std::uint16_t ipoib_header_size = 4;
 
 // root.cpp
-Config read_root(const Value& value);
+Config read_root(const Value& value, const AdapterProbe& probe);
 void print_root(Printer& out, const Config& config);
 
 // cpus.cpp
@@ -26,6 +26,14 @@ Refusal bond_refusal();
 Refusal overlay_refusal();
 void read_ports(const Value& value, Draft& draft);
 void print_ports(Printer& out, const Config& config);
+
+// adapters.cpp
+void read_port_number(const Value& value, PortDraft& draft);
+void read_guid(const Value& value, PortDraft& draft);
+/// Once the port has been named: takes the link layer and the MTU from the machine, if there is one to ask.
+void identify_adapter(const Value& place, PortDraft& draft);
+/// Once the interfaces have been read: whether a RoCE adapter could keep them apart.
+void check_adapter_links(Draft& draft);
 
 // gids.cpp
 void add_default_gid(PortDraft& draft);

@@ -13,7 +13,7 @@ namespace {
 using namespace std::string_view_literals;
 
 tl::unexpected<Error> unreadable() {
-    return tl::unexpected(Error{"cannot read the file: " + std::generic_category().message(errno)});
+    return tl::unexpected(Error{"cannot read the file: " + system_cause()});
 }
 
 /// Null for UTF-8. Without a byte order mark, the first character is ASCII and so has one zero byte.

@@ -13,11 +13,12 @@ using enum SaSession::Priority;
 FabricAdministrator::FabricAdministrator(EventLoop& loop, const std::string& port_name, FabricPort& port,
                                          GidIndex entry, std::function<void()> on_loss)
     : loop_(loop),
+      port_(port),
       on_loss_(std::move(on_loss)),
       session_(loop, port_name, port, entry, [this] { recover(); }),
       audit_(loop, session_, [this, port_name] {
-          log::warning("port {}: the subnet administrator has lost a membership, as after a restart; joining again",
-                       port_name);
+          log::warning("port {}: the subnet administrator has lost a membership, as after a restart{}; joining again",
+                       port_name, port_.shares_memberships() ? " or when the kernel's interface leaves a group" : "");
           recover();
       }) {}
 
@@ -84,6 +85,12 @@ void FabricAdministrator::join(const MemberRequest& request, Answer<GroupRecord>
 void FabricAdministrator::leave(const MemberRequest& request, Answer<void> answer) {
     const MemberRequest asked = as_supported(request);
     audit_.leaving(asked.mgid);
+    // The administrator counts no references, so a Delete would take the group from the kernel's interface too.
+    if (port_.shares_memberships()) {
+        audit_.not_held(asked.mgid, asked.state);
+        loop_.post([answer = std::move(answer)] { answer({}); });
+        return;
+    }
     session_.ask(sa::leave(session_.port().gid, asked), urgent,
                  [this, asked, answer = std::move(answer)](const Result<Mad>& mad) {
                      answer(mad.map([&](const Mad& /*either way*/) { audit_.not_held(asked.mgid, asked.state); }));

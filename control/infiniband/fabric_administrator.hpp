@@ -19,7 +19,7 @@ public:
 
     /// Comes before the interfaces hear of the event.
     void on_port_event(PortEvent event);
-    /// Leaves every group, and refuses joins from now on.
+    /// Leaves every group, unless the port is shared, and refuses joins from now on.
     void close();
     bool is_closed() const { return closed_ && audit_.memberships().empty(); }
 
@@ -40,6 +40,7 @@ private:
     void on_refused(const MemberRequest& request, sa::Status status, const Answer<GroupRecord>& answer);
 
     EventLoop& loop_;
+    const FabricPort& port_;
     std::function<void()> on_loss_;
     SaSession session_;
     MembershipAudit audit_;

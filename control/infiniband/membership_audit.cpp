@@ -56,19 +56,24 @@ std::vector<MemberRequest> MembershipAudit::memberships() const {
 
 // With nothing to check it still asks something, to notice when a silent administrator is back.
 void MembershipAudit::check_next() {
+    // Every other turn is a broadcast group's: the link depends on it, and the kernel's interface leaves it first.
+    broadcast_is_next_ = !broadcast_is_next_;
+    Gid& last_checked = broadcast_is_next_ ? last_broadcast_ : last_checked_;
     // A partition that we have been taken out of is hidden from us.
     const auto is_confirmed = [&](const auto& entry) {
-        return entry.second.confirmed && session_.port().find_pkey(pkey_in(entry.first));
+        const Pkey pkey = pkey_in(entry.first);
+        return entry.second.confirmed && session_.port().find_pkey(pkey) &&
+               (!broadcast_is_next_ || entry.first == broadcast_mgid(pkey));
     };
-    auto next = std::find_if(entries_.upper_bound(last_checked_), entries_.end(), is_confirmed);
+    auto next = std::find_if(entries_.upper_bound(last_checked), entries_.end(), is_confirmed);
     if (next == entries_.end()) {
         next = std::ranges::find_if(entries_, is_confirmed);
     }
-    last_checked_ = next == entries_.end() ? Gid{} : next->first;
+    last_checked = next == entries_.end() ? Gid{} : next->first;
     session_.ask(
-        next == entries_.end() ? sa::ask_capabilities() : sa::ask_membership(session_.port().gid, last_checked_),
+        next == entries_.end() ? sa::ask_capabilities() : sa::ask_membership(session_.port().gid, last_checked),
         SaSession::Priority::urgent,
-        [this, mgid = last_checked_](const Result<Mad>& answer) { on_answer(mgid, answer); });
+        [this, mgid = last_checked](const Result<Mad>& answer) { on_answer(mgid, answer); });
 }
 
 void MembershipAudit::on_answer(const Gid& mgid, const Result<Mad>& answer) {

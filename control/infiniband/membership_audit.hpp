@@ -35,6 +35,8 @@ private:
     std::function<void()> on_loss_;
     std::map<Gid, Entry> entries_;
     Gid last_checked_;
+    Gid last_broadcast_;
+    bool broadcast_is_next_ = false;
 
     Trigger timer_;
 };

@@ -34,10 +34,13 @@ void Groups::unsubscribe(const Gid& mgid) {
     apply(memberships_.unsubscribe(mgid, EventLoop::now()));
 }
 
-// The broadcast group reaches everyone, so it can stand in for any other.
+// The broadcast group reaches everyone, so it can stand in for any other. On a shared port it does so for each group
+// that we do not hold already, because a membership there is never given up.
 void Groups::send(const Gid& mgid, EtherType type, Bytes packet) const {
     const auto& joined = memberships_.groups();
-    const bool own_group = !paths_.has_peers() && (joined.size() < most_groups || joined.contains(mgid));
+    const bool own_group =
+        !paths_.has_peers() &&
+        (joined.contains(mgid) || (joined.size() < most_groups && !attachment_.port.fabric().shares_memberships()));
     attachment_.services.channel.deliver(destination(own_group ? mgid : broadcast_), type, packet);
 }
 

@@ -12,8 +12,8 @@ IpoibLink::IpoibLink(Attachment attachment, Settings settings)
       attachment_(std::move(attachment)),
       settings_(std::move(settings)),
       paths_(attachment_, [this] { std::ranges::for_each(groups_, &Groups::on_peer_change); }) {
-    if (!attachment_.is_managed()) {
-        update_key();  // it needs no link, and nor does the join
+    if (attachment_.port.fabric().check_active()) {
+        update_key();
     }
     for (const GidIndex entry : settings_.entries) {
         groups_.emplace_back(attachment_, paths_, entry, settings_.send_only_time, *this)
@@ -31,10 +31,8 @@ IpoibLink::IpoibLink(Attachment attachment, Settings settings)
 }
 
 std::string IpoibLink::problem() const {
-    if (const auto port = attachment_.port.fabric().query_port()) {
-        if (const Result<> active = sa::check_active(*port); !active) {
-            return active.error().message;
-        }
+    if (const Result<> active = attachment_.port.fabric().check_active(); !active) {
+        return active.error().message;
     }
     return port_active_ && !is_up() ? problem_ : Link::problem();
 }
@@ -113,8 +111,7 @@ void IpoibLink::on_port_event(PortEvent event) {
     if (key_changed || event == PortEvent::active || event == PortEvent::address_change) {
         reconfigure();
     }
-    // Only a subnet manager can have changed anything meanwhile.
-    if (attachment_.is_managed() && (key_changed || event != PortEvent::pkey_change)) {
+    if (key_changed || event != PortEvent::pkey_change) {
         refresh();
     }
 }
@@ -170,11 +167,10 @@ void IpoibLink::on_broadcast_lost() {
 
 void IpoibLink::reconfigure() {
     attachment_.mtu = 0;
-    // An Ethernet device counts what it cannot send, but an InfiniBand port that is not active loses it in silence.
-    if (!key_ || !parameters_ || (attachment_.is_managed() && !port_active_)) {
+    if (!key_ || !parameters_ || !attachment_.port.fabric().check_active()) {
         attachment_.queue_pair->reset();
-    } else if (const Result<> configured =
-                   attachment_.queue_pair->configure({*key_, parameters_->qkey, parameters_->mtu, settings_.entries});
+    } else if (const Result<> configured = attachment_.queue_pair->configure(
+                   {*key_, parameters_->qkey, parameters_->mtu, settings_.entries, settings_.has_own_qkey});
                !configured) {
         report(configured.error());
     } else {

@@ -14,6 +14,7 @@ public:
         std::vector<GidIndex> entries;
         std::uint16_t mtu_limit = 0;
         Duration send_only_time{};
+        bool has_own_qkey = false;
         std::vector<IpoibAddress> peers;
     };
 

@@ -113,9 +113,12 @@ void Paths::refresh() {
     }
 }
 
-void Paths::remake_endpoints() const {
-    for (const auto& [key, path] : paths_) {
+void Paths::remake_endpoints() {
+    for (auto& [key, path] : paths_) {
         if (path.record) {
+            if (attachment_.mtu == 0) {
+                path.record->destination.resolved.reset();  // it would keep open an adapter that wants to go
+            }
             set_endpoints(path);
         }
     }

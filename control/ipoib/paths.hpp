@@ -30,7 +30,7 @@ public:
 
     /// Asks for every path again. The old ones are used until the answers come.
     void refresh();
-    void remake_endpoints() const;
+    void remake_endpoints();
 
     bool holds_path(GidIndex entry, const std::optional<Gid>& gid) const override;
     void refresh_path(GidIndex entry, const std::optional<Gid>& gid) override;

@@ -23,7 +23,7 @@ Result<std::string> ask_gateway(const std::string& instance, const std::string& 
         return fail(
             "no gateway named {} is running for this user ({}: {}); name one with --instance, and run this as "
             "the user that runs it",
-            instance, std::string_view{address->sun_path}, std::strerror(errno));
+            instance, std::string_view{address->sun_path}, system_cause());
     }
     const std::string line = request + "\n";
     std::string answer;
@@ -33,7 +33,7 @@ Result<std::string> ask_gateway(const std::string& instance, const std::string& 
         answer.append(piece.data(), size);
     }
     if (!answer.ends_with('\n')) {
-        return fail("the gateway did not answer: {}", size < 0 ? std::strerror(errno) : "it closed the connection");
+        return fail("the gateway did not answer: {}", size < 0 ? system_cause() : "it closed the connection");
     }
     return answer;
 }

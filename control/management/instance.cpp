@@ -24,7 +24,7 @@ std::string runtime_directory() {
 Result<> make_private(const std::string& directory) {
     struct stat status{};
     if ((mkdir(directory.c_str(), S_IRWXU) != 0 && errno != EEXIST) || lstat(directory.c_str(), &status) != 0) {
-        return fail("cannot create {}: {}; make it for this user", directory, std::strerror(errno));
+        return fail("cannot create {}: {}; make it for this user", directory, system_cause());
     }
     if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
         return fail("{} is not a directory that only this user can write to; remove it", directory);
@@ -53,7 +53,7 @@ Result<InstanceLock> InstanceLock::take(const std::string& instance) {
     while (true) {
         Descriptor file{open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR)};
         if (!file) {
-            return fail("cannot open {}: {}", path, std::strerror(errno));
+            return fail("cannot open {}: {}", path, system_cause());
         }
         if (flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
             return fail("an instance named {} is running; stop it, or give this one another `name`", instance);

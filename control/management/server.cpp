@@ -36,7 +36,7 @@ Result<std::unique_ptr<ManagementServer>> ManagementServer::listen(EventLoop& lo
                                                     reinterpret_cast<const sockaddr*>(&*address), sizeof *address));
     umask(usual);
     if (!server->listener_) {
-        return fail("cannot listen on {}: {}", server->path_, std::strerror(errno));
+        return fail("cannot listen on {}: {}", server->path_, system_cause());
     }
     return server;
 }

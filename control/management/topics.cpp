@@ -2,6 +2,7 @@
 
 #include "control/gateway.hpp"
 #include "control/ipoib/ipoib_link.hpp"
+#include "dataplane/verbs/verbs_port.hpp"
 
 namespace isthmus {
 namespace {
@@ -23,8 +24,52 @@ Row abilities_of(const OpenPort& port) {
     if (!port.fabric) {
         return Row::array({"ip"});
     }
-    return port.is_infiniband() ? Row{"ip-over-ib", "subnet-manager", "qp1-sa", "qp1-cm"}
-                                : Row{"ip-over-ib", "roce-v1", "roce-v2", "local-sa", "qp1-cm"};
+    if (port.verbs == nullptr) {
+        return port.is_infiniband() ? Row{"ip-over-ib", "subnet-manager", "qp1-sa", "qp1-cm"}
+                                    : Row{"ip-over-ib", "roce-v1", "roce-v2", "local-sa", "qp1-cm"};
+    }
+    if (port.is_infiniband()) {
+        return {"ip-over-ib", "subnet-manager", "qp1-sa"};
+    }
+    Row abilities = Row::array({"ip-over-ib"});
+    for (const RoceVersion version : {RoceVersion::v1, RoceVersion::v2}) {
+        if (std::ranges::count(port.verbs->mirror().kernel_table(), version,
+                               [](const KernelGid& row) { return row.key.version; }) != 0) {
+            abilities.push_back("roce-" + to_string(version));
+        }
+    }
+    abilities.push_back("local-sa");
+    return abilities;
+}
+
+Row describe(const Device& device) {
+    return {{"driver", device.driver_name()},
+            {"mac", to_string(device.mac())},
+            {"rx_queues", device.rx_queues()},
+            {"tx_queues", device.tx_queues()}};
+}
+
+Row describe(const VerbsPort& port) {
+    const VerbsPort::Statistics statistics = port.statistics();
+    return {{"driver", port.driver().empty() ? Row() : Row(port.driver())},
+            {"mtu", port.mtu()},
+            {"rx_queues", statistics.queue_pairs},
+            {"tx_queues", statistics.queue_pairs},
+            {"adapter",
+             {{"guid", to_string(port.guid())},
+              {"shared", port.shares_memberships()},
+              {"queue_depth", statistics.queue_depth},
+              {"inline_size", statistics.inline_size},
+              {"restarts", statistics.restarts},
+              {"reopenings", statistics.reopenings}}}};
+}
+
+Row describe(const OpenPort& port, const GidKey& key) {
+    return {{"gid", to_string(key.gid)},
+            {"roce", port.is_infiniband() ? Row() : Row(to_string(key.version))},
+            {"network", to_string(port.is_infiniband() ? NetworkType::infiniband : key.network_type())},
+            {"vlan", vlan_or_null(key.vlan)},
+            {"mac", port.is_infiniband() || key.mac == MacAddress{} ? Row() : Row(to_string(key.mac))}};
 }
 
 /// The name of a GID entry on the interface's port.
@@ -62,28 +107,29 @@ void list_ports(const Gateway& gateway, const RowSink& emit) {
     for (std::size_t index = 0; index < gateway.ports().size(); ++index) {
         const config::Port& configured = gateway.config().ports[index];
         const OpenPort& port = gateway.ports()[index];
-        const Device& device = port.ethernet->device();
-        const Device::Statistics statistics = device.statistics();
-        const bool is_up = port.is_infiniband()
-                               ? port.fabric->query_port().value_or(PortInfo{}).state == PortState::active
-                               : device.link_is_up();
-        emit({{"name", configured.name},
-              {"type", config::name_of(configured.type)},
-              {"device", configured.device},
-              {"driver", device.driver_name()},
-              {"mac", to_string(device.mac())},
-              {"mtu", configured.mtu},
-              {"link", is_up ? "up" : "down"},
-              {"link_layer", to_string(port.fabric ? port.fabric->link_layer() : LinkLayer::ethernet)},
-              {"supports", abilities_of(port)},
-              {"rx_queues", device.rx_queues()},
-              {"tx_queues", device.tx_queues()},
-              {"rx_packets", statistics.rx_packets},
-              {"rx_bytes", statistics.rx_bytes},
-              {"tx_packets", statistics.tx_packets},
-              {"tx_bytes", statistics.tx_bytes},
-              {"buffers", device.pool().size()},
-              {"buffers_in_use", device.pool().in_use()}});
+        const PortStatistics statistics = port.statistics();
+        const bool is_up = port.is_infiniband() || port.verbs != nullptr ? port.fabric->check_active().has_value()
+                                                                         : port.ethernet->device().link_is_up();
+        Row row{{"name", configured.name},
+                {"type", config::name_of(configured.type)},
+                {"device", configured.device_text()},
+                {"driver", nullptr},
+                {"mac", nullptr},
+                {"mtu", configured.mtu},
+                {"link", is_up ? "up" : "down"},
+                {"link_layer", to_string(port.fabric ? port.fabric->link_layer() : LinkLayer::ethernet)},
+                {"supports", abilities_of(port)},
+                {"rx_queues", nullptr},
+                {"tx_queues", nullptr},
+                {"rx_packets", statistics.rx_packets},
+                {"rx_bytes", statistics.rx_bytes},
+                {"tx_packets", statistics.tx_packets},
+                {"tx_bytes", statistics.tx_bytes},
+                {"buffers", port.pool().size()},
+                {"buffers_in_use", port.pool().in_use()},
+                {"adapter", nullptr}};
+        row.update(port.verbs != nullptr ? describe(*port.verbs) : describe(port.ethernet->device()));
+        emit(row);
     }
 }
 
@@ -123,33 +169,41 @@ void list_interfaces(const Gateway& gateway, const RowSink& emit) {
     }
 }
 
+// On a RoCE adapter the index is the kernel's, and the entries that we do not use follow without a name.
 void list_gids(const Gateway& gateway, const RowSink& emit) {
     const config::Config& config = gateway.config();
     for (std::size_t port = 0; port < config.ports.size(); ++port) {
         const OpenPort& open = gateway.ports()[port];
+        const auto emit_entry = [&](const Row& name, const Row& index, const GidKey& key, const Row& use) {
+            Row row{{"port", config.ports[port].name}, {"name", name}, {"index", index}};
+            row.update(describe(open, key));
+            row.update(use);
+            emit(row);
+        };
+        std::vector<KernelGid> others =
+            open.verbs != nullptr ? open.verbs->mirror().kernel_table() : std::vector<KernelGid>{};
         for (std::size_t position = 0; position < open.gids.size(); ++position) {
             const config::GidEntry& configured = config.ports[port].gids[position];
             const GidEntry* const entry = open.fabric->gids().find(open.gids[position]);
-            if (entry == nullptr) {
-                continue;
+            Row index = open.gids[position].slot();
+            if (open.verbs != nullptr) {
+                const auto found = open.verbs->mirror().locate(open.gids[position]);
+                index = found ? Row(found->index) : Row();
+                std::erase(others, found);
             }
-            const GidKey& key = entry->key;
             Row users = Row::array();
             for (const config::Interface& interface : config.interfaces) {
                 if (interface.port == port && std::ranges::count(interface.ipoib->gids, position) != 0) {
                     users.push_back(interface.name);
                 }
             }
-            emit({{"port", config.ports[port].name},
-                  {"name", configured.name},
-                  {"index", open.gids[position].slot()},
-                  {"gid", to_string(key.gid)},
-                  {"roce", open.is_infiniband() ? Row() : Row(to_string(key.version))},
-                  {"network", to_string(open.is_infiniband() ? NetworkType::infiniband : key.network_type())},
-                  {"vlan", vlan_or_null(key.vlan)},
-                  {"mac", open.is_infiniband() ? Row() : Row(to_string(key.mac))},
-                  {"gateway", text_or_null(configured.gateway)},
-                  {"interfaces", users}});
+            if (entry != nullptr && (configured.address || !index.is_null() || !users.empty())) {
+                emit_entry(configured.name, index, entry->key,
+                           {{"gateway", text_or_null(configured.gateway)}, {"interfaces", users}});
+            }
+        }
+        for (const KernelGid& other : others) {
+            emit_entry({}, other.index, other.key, {{"gateway", nullptr}, {"interfaces", Row::array()}});
         }
     }
 }
@@ -204,7 +258,7 @@ void list_groups(const Gateway& gateway, const RowSink& emit) {
 void list_drops(const Gateway& gateway, const RowSink& emit) {
     DropCounters by_devices;
     for (const OpenPort& port : gateway.ports()) {
-        const Device::Statistics statistics = port.ethernet->device().statistics();
+        const PortStatistics statistics = port.statistics();
         by_devices.add(Drop::device_rx_missed, statistics.rx_missed);
         by_devices.add(Drop::device_rx_error, statistics.rx_errors);
         by_devices.add(Drop::device_tx_error, statistics.tx_errors);

@@ -1,7 +1,7 @@
 #include "control/roce/local_administrator.hpp"
 
 #include "lib/base/format.hpp"
-#include "lib/roce/framing.hpp"
+#include "lib/net/link_address.hpp"
 #include "lib/roce/group_address.hpp"
 
 namespace isthmus {
@@ -22,7 +22,7 @@ void LocalAdministrator::leave(const MemberRequest& request, Answer<void> answer
     loop_.post([this, request, answer = std::move(answer)] {
         if (receives(request.state)) {
             if (const auto group = reported_.extract({request.entry, request.mgid})) {
-                settings_.underlays.at(request.entry)->unsubscribe(group.mapped());
+                settings_.underlays.at(request.entry)->leave(request.entry, group.mapped());
             }
         }
         answer({});
@@ -58,24 +58,11 @@ void LocalAdministrator::find_path(const PathQuery& query, const Answer<PathReco
         answer(fail("it is not in the subnet of {}, which has no gateway", entry->key.gid));
         return;
     }
-    const auto with_mac = [this, query, answer, version = entry->key.version](const Result<MacAddress>& mac) {
-        answer(mac.map([&](const MacAddress& found) {
-            return PathRecord{address(query.entry, version, query.destination, found), settings_.mtu};
-        }));
-    };
-    if (query.destination == entry->key.gid) {
-        with_mac(entry->key.mac);
-        return;
-    }
-    UnderlayLink& underlay = *settings_.underlays.at(query.entry);
-    const auto next_hop =
-        IpAddress::from_gid(entry->is_on_link(query.destination) ? query.destination : *entry->gateway);
-    // A RoCEv1 node need not speak IP at all, so its link-local GID is taken to name its MAC, as Linux takes it.
-    if (const auto mac = mac_in(query.destination); mac && entry->key.version == RoceVersion::v1) {
-        with_mac(underlay.known_mac(next_hop).value_or(*mac));
-    } else {
-        underlay.find_mac(next_hop, with_mac);
-    }
+    settings_.underlays.at(query.entry)
+        ->resolve(address(query.entry, entry->key.version, query.destination, {}), *entry,
+                  [answer, mtu = settings_.mtu](const Result<AddressVector>& resolved) {
+                      answer(resolved.map([&](const AddressVector& to) { return PathRecord{to, mtu}; }));
+                  });
 }
 
 Result<GroupRecord> LocalAdministrator::find_group(const MemberRequest& request) const {
@@ -93,7 +80,7 @@ Result<GroupRecord> LocalAdministrator::add_member(const MemberRequest& request)
         // Switches cannot snoop on RoCEv1, and flood it.
         if (receives(request.state) && entry_at(request.entry)->key.version == RoceVersion::v2 &&
             reported_.emplace(std::pair{request.entry, request.mgid}, group).second) {
-            settings_.underlays.at(request.entry)->subscribe(group);
+            settings_.underlays.at(request.entry)->join(request.entry, group);
         }
         return record;
     });

@@ -2,7 +2,10 @@
 // underlay. Nothing is sent but ARP, neighbour discovery, IGMP and MLD.
 #pragma once
 
-#include "control/roce/underlay_link.hpp"
+#include <map>
+
+#include "control/event_loop.hpp"
+#include "control/roce/underlay.hpp"
 #include "dataplane/fabric/fabric_port.hpp"
 
 namespace isthmus {
@@ -15,7 +18,7 @@ public:
         std::uint16_t mtu = 0;
         std::uint8_t traffic_class = 0;
         Prefix group_range;
-        std::map<GidIndex, UnderlayLink*> underlays;
+        std::map<GidIndex, Underlay*> underlays;
     };
 
     LocalAdministrator(EventLoop& loop, const FabricPort& port, Settings settings)

@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "lib/base/format.hpp"
+#include "lib/roce/framing.hpp"
 
 namespace isthmus {
 
 UnderlayLink::UnderlayLink(const Services& services, EthernetPort& port, Settings settings,
-                           std::function<void(const IpAddress&)> resolve)
-    : EthernetLink(services, port, std::move(settings)), resolve_(std::move(resolve)) {}
+                           std::function<void(const IpAddress&)> solicit)
+    : EthernetLink(services, port, std::move(settings)), solicit_(std::move(solicit)) {}
 
 void UnderlayLink::add_holder(PathHolder& holder, GidIndex index, const GidEntry& entry) {
     holders_.push_back({holder, index, entry.gateway});
@@ -19,13 +20,26 @@ std::optional<MacAddress> UnderlayLink::known_mac(const IpAddress& next_hop) con
     return known == macs_.end() ? std::nullopt : std::optional{known->second};
 }
 
-void UnderlayLink::find_mac(const IpAddress& next_hop, Answer answer) {
-    if (const auto mac = known_mac(next_hop)) {
-        answer(*mac);
+void UnderlayLink::resolve(const AddressVector& to, const GidEntry& entry, Answer answer) {
+    const MacAnswer with_mac = [to, answer = std::move(answer)](const Result<MacAddress>& found) {
+        answer(found.map([&](const MacAddress& mac) {
+            AddressVector resolved = to;
+            resolved.mac = mac;
+            return resolved;
+        }));
+    };
+    const auto next_hop = IpAddress::from_gid(entry.is_on_link(to.gid) ? to.gid : entry.gateway.value());
+    auto mac = to.gid == entry.key.gid ? entry.key.mac : known_mac(next_hop);
+    // A RoCEv1 node need not speak IP at all, so its link-local GID is taken to name its MAC, as Linux takes it.
+    if (!mac && entry.key.version == RoceVersion::v1) {
+        mac = mac_in(to.gid);
+    }
+    if (mac) {
+        with_mac(*mac);
         return;
     }
-    waiting_[next_hop].push_back(std::move(answer));
-    resolve_(next_hop);
+    waiting_[next_hop].push_back(with_mac);
+    solicit_(next_hop);
 }
 
 void UnderlayLink::install(const IpAddress& neighbor, const Station& station) {
@@ -54,7 +68,7 @@ bool UnderlayLink::was_used(const IpAddress& neighbor) {
 
 void UnderlayLink::answer_all(const IpAddress& neighbor, const Result<MacAddress>& result) {
     if (const auto waiting = waiting_.extract(neighbor)) {
-        for (const Answer& answer : waiting.mapped()) {
+        for (const MacAnswer& answer : waiting.mapped()) {
             answer(result);
         }
     }

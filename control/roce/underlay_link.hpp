@@ -2,32 +2,30 @@
 
 #include <map>
 
-#include "control/ipoib/subnet_administrator.hpp"
 #include "control/link/ethernet_link.hpp"
+#include "control/roce/underlay.hpp"
 
 namespace isthmus {
 
 /// The Ethernet link under the GID entries that share a VLAN and a MAC. Its neighbours are the next hops of paths.
-class UnderlayLink final : public EthernetLink {
+class UnderlayLink final : public EthernetLink, public Underlay {
 public:
-    using Answer = SubnetAdministrator::Answer<MacAddress>;
-
-    /// `resolve` starts ARP or neighbour discovery, which ends in install() or withdraw().
+    /// `solicit` starts ARP or neighbour discovery, which ends in install() or withdraw().
     UnderlayLink(const Services& services, EthernetPort& port, Settings settings,
-                 std::function<void(const IpAddress&)> resolve);
+                 std::function<void(const IpAddress&)> solicit);
 
-    /// Keeps the holder's next hops resolved, and tells it when one changes.
-    void add_holder(PathHolder& holder, GidIndex index, const GidEntry& entry);
-
-    std::optional<MacAddress> known_mac(const IpAddress& next_hop) const;
-    /// May answer before it returns.
-    void find_mac(const IpAddress& next_hop, Answer answer);
+    void add_holder(PathHolder& holder, GidIndex index, const GidEntry& entry) override;
+    void resolve(const AddressVector& to, const GidEntry& entry, Answer answer) override;
+    void join(GidIndex /*index*/, const IpAddress& group) override { subscribe(group); }
+    void leave(GidIndex /*index*/, const IpAddress& group) override { unsubscribe(group); }
 
     void install(const IpAddress& neighbor, const Station& station) override;
     void withdraw(const IpAddress& neighbor) override;
     bool was_used(const IpAddress& neighbor) override;
 
 private:
+    using MacAnswer = SubnetAdministrator::Answer<MacAddress>;
+
     struct Holder {
         PathHolder& paths;
         GidIndex entry;
@@ -39,13 +37,14 @@ private:
         }
     };
 
+    std::optional<MacAddress> known_mac(const IpAddress& next_hop) const;
     void answer_all(const IpAddress& neighbor, const Result<MacAddress>& result);
     void refresh_paths(const IpAddress& neighbor);
 
-    std::function<void(const IpAddress&)> resolve_;
+    std::function<void(const IpAddress&)> solicit_;
     std::vector<Holder> holders_;
     std::map<IpAddress, MacAddress> macs_;
-    std::map<IpAddress, std::vector<Answer>> waiting_;
+    std::map<IpAddress, std::vector<MacAnswer>> waiting_;
 };
 
 }  // namespace isthmus

@@ -17,7 +17,7 @@
 namespace isthmus {
 namespace {
 
-constexpr std::uint16_t descriptors = 1024;
+constexpr std::uint16_t descriptors = limits::descriptors;
 constexpr unsigned largest_buffer = UINT16_MAX - RTE_PKTMBUF_HEADROOM;
 
 std::string cause_of(int status) {
@@ -46,11 +46,7 @@ unsigned DeviceSettings::buffers_in_queues() const {
 
 Pool::Shape DeviceSettings::pool_shape() const {
     const Driver driver{device};
-    // Every place where packets wait is bounded, so the pool is made to fill them all at once and still receive.
-    constexpr unsigned per_worker =
-        limits::held_packets + limits::events_per_worker + limits::handover_frames + Pool::cached_per_thread;
-    constexpr unsigned in_flight = 2 * descriptors;
-    const std::size_t count = buffers_in_queues() + worker_count * (per_worker + descriptors) + in_flight;
+    const std::size_t count = buffers_in_queues() + in_adapters + limits::buffers_beyond_receiving(worker_count);
 
     constexpr unsigned around_payload = largest_ethernet_header + roce_overhead + RTE_ETHER_CRC_LEN;
     const unsigned size =
@@ -189,7 +185,7 @@ bool Device::link_is_up() const {
     return rte_eth_link_get_nowait(id_, &link) != 0 || link.link_status == RTE_ETH_LINK_UP;
 }
 
-Device::Statistics Device::statistics() const {
+PortStatistics Device::statistics() const {
     rte_eth_stats stats{};
     rte_eth_stats_get(id_, &stats);
     return {stats.ipackets, stats.ibytes, stats.imissed + sockets_.missed(), stats.ierrors, stats.opackets,

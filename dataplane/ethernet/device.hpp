@@ -6,6 +6,7 @@
 #include "dataplane/dpdk/pool.hpp"
 #include "dataplane/ethernet/driver.hpp"
 #include "dataplane/ethernet/packet_sockets.hpp"
+#include "dataplane/port_statistics.hpp"
 
 namespace isthmus {
 
@@ -16,6 +17,7 @@ struct DeviceSettings {
     std::vector<std::size_t> workers;  // those that own its queues
     std::size_t worker_count = 1;      // of the gateway
     std::optional<std::uint16_t> queues;
+    unsigned in_adapters = 0;  // buffers that the send queues of RDMA adapters may keep
 
     /// How many buffers its queues may keep, each way. A NIC frees a sent one only when it needs the descriptor.
     unsigned buffers_in_queues() const;
@@ -24,16 +26,6 @@ struct DeviceSettings {
 
 class Device {
 public:
-    struct Statistics {
-        std::uint64_t rx_packets = 0;
-        std::uint64_t rx_bytes = 0;
-        std::uint64_t rx_missed = 0;
-        std::uint64_t rx_errors = 0;
-        std::uint64_t tx_packets = 0;
-        std::uint64_t tx_bytes = 0;
-        std::uint64_t tx_errors = 0;
-    };
-
     /// Driver::check() comes first.
     static Result<std::unique_ptr<Device>> open(const DeviceSettings& settings);
     Device(const Device&) = delete;
@@ -46,7 +38,7 @@ public:
     void accept(const MacAddress& mac);
 
     bool link_is_up() const;
-    Statistics statistics() const;
+    PortStatistics statistics() const;
 
     const DeviceSettings& settings() const { return settings_; }
     std::uint16_t id() const { return id_; }

@@ -6,7 +6,8 @@
 
 namespace isthmus {
 
-Queues::Queues(const Device& device) : device_(device), shares_(device.settings().worker_count) {
+Queues::Queues(const Device& device)
+    : device_(device), shares_(device.settings().worker_count), handover_(shares_.size()) {
     // Each device starts at another worker, so that several with one queue do not all fall to the first.
     const std::vector<std::size_t>& workers = device.settings().workers;
     const auto owner_of = [&](std::size_t queue) { return workers[(device.id() + queue) % workers.size()]; };
@@ -21,21 +22,16 @@ Queues::Queues(const Device& device) : device_(device), shares_(device.settings(
     }
     for (std::size_t worker = 0; worker < shares_.size(); ++worker) {
         if (!sends[worker]) {
-            shares_[worker].to_owner = std::make_unique<Ring<rte_mbuf*>>(limits::handover_frames);
-            shares_[owner_of(worker % senders)].from_others.push_back(shares_[worker].to_owner.get());
+            shares_[worker].sender = owner_of(worker % senders);
+            handover_.connect(worker, owner_of(worker % senders), limits::handover_frames);
         }
     }
 }
 
 std::span<rte_mbuf*> Queues::receive(Worker& worker, std::span<rte_mbuf*> space) {
     Share& share = shares_[worker.index()];
-    for (Ring<rte_mbuf*>* ring : share.from_others) {
-        std::array<rte_mbuf*, Burst<rte_mbuf*>::capacity> handed_over;
-        if (const std::span frames = ring->pop(handed_over); !frames.empty()) {
-            send(worker, share, frames);
-            worker.note_work(frames.size());
-        }
-    }
+    worker.note_work(
+        handover_.drain(worker.index(), [&](std::span<rte_mbuf*> frames) { send(worker, share, frames); }));
     // Vector drivers deliver nothing into a remainder of a few places, so one queue fills the burst.
     std::size_t count = 0;
     for (std::size_t tried = 0; count == 0 && tried < share.rx_queues.size(); ++tried) {
@@ -49,8 +45,8 @@ std::span<rte_mbuf*> Queues::receive(Worker& worker, std::span<rte_mbuf*> space)
 void Queues::transmit(Worker& worker, std::span<rte_mbuf*> frames) {
     const Share& share = shares_[worker.index()];
     frames = flatten_long_chains(worker, frames);
-    if (share.to_owner) {
-        worker.drop(frames.subspan(share.to_owner->push(frames)), Drop::handover_full);
+    if (share.sender) {
+        worker.drop(handover_.push(worker.index(), *share.sender, frames), Drop::handover_full);
     } else {
         send(worker, share, frames);
     }

@@ -2,8 +2,8 @@
 // to one that has, always the same, so a flow stays in order.
 #pragma once
 
-#include "dataplane/dpdk/ring.hpp"
 #include "dataplane/ethernet/device.hpp"
+#include "dataplane/worker/handover.hpp"
 
 struct rte_mbuf;
 
@@ -25,8 +25,7 @@ private:
         std::vector<std::uint16_t> rx_queues;
         std::size_t next_rx = 0;
         std::uint16_t tx_queue = 0;
-        std::unique_ptr<Ring<rte_mbuf*>> to_owner;  // set if it has no send queue
-        std::vector<Ring<rte_mbuf*>*> from_others;
+        std::optional<std::size_t> sender;  // the worker that sends for it, if it has no send queue
     };
 
     std::span<rte_mbuf*> flatten_long_chains(Worker& worker, std::span<rte_mbuf*> frames) const;
@@ -34,6 +33,7 @@ private:
 
     const Device& device_;
     std::vector<Share> shares_;  // by worker
+    Handover<rte_mbuf*> handover_;
 };
 
 }  // namespace isthmus

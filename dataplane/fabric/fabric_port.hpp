@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dataplane/burst.hpp"
+#include "dataplane/ip/spreading.hpp"
 #include "dataplane/port.hpp"
 #include "lib/ib/address_vector.hpp"
 #include "lib/ib/management.hpp"
@@ -39,6 +40,11 @@ struct Completion {
     Lid source_lid;  // zero on RoCE
 };
 
+struct ReceivedMad {
+    Lid source;
+    Mad mad;
+};
+
 /// An unreliable-datagram queue pair. It receives nothing until it is configured, and nothing once it is destroyed.
 class QueuePair {
 public:
@@ -47,10 +53,12 @@ public:
         Qkey qkey;
         std::uint16_t mtu = 0;
         std::vector<GidIndex> entries;  // those that it accepts, and may send through
+        bool has_own_qkey = false;      // no other link uses it
     };
 
     virtual ~QueuePair() = default;
 
+    /// It may change while the port is down.
     virtual Qpn qpn() const = 0;
     virtual Result<> configure(const Attributes& attributes) = 0;
     /// Makes it as it was before it was configured, but for its attachments.
@@ -75,6 +83,8 @@ public:
     virtual void post_send(Worker& worker, std::span<SendRequest> requests) = 0;
 
     virtual LinkLayer link_layer() const = 0;
+    /// Fails while what is sent would be lost in silence.
+    virtual Result<> check_active() const = 0;
     /// Fails at once where there is no subnet management.
     virtual Result<PortInfo> query_port() const = 0;
     /// Valid until the table next changes.
@@ -83,7 +93,15 @@ public:
     virtual Result<std::unique_ptr<QueuePair>> create_queue_pair(std::uint32_t context, std::optional<Qpn> qpn) = 0;
     /// Fails at once for a class that the link layer does not carry.
     virtual Result<> send_mad(const AddressVector& to, const Mad& mad) = 0;
+    /// For a port whose QP1 is the kernel's. The others complete their MADs in poll().
+    virtual std::optional<ReceivedMad> receive_mad() { return std::nullopt; }
     virtual std::optional<PortEvent> poll_event() = 0;
+
+    /// Whether others join groups with this port's GID. The subnet administrator cannot tell their memberships from
+    /// ours.
+    virtual bool shares_memberships() const { return false; }
+    /// For a port whose queue pairs each have one worker.
+    virtual Spreading spreading() const { return {}; }
 };
 
 }  // namespace isthmus

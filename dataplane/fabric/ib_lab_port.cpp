@@ -3,16 +3,17 @@
 #include "dataplane/ethernet/frame.hpp"
 #include "dataplane/ethernet/queues.hpp"
 #include "dataplane/worker/worker.hpp"
+#include "lib/ib/lab_status.hpp"
 #include "lib/ib/native_framing.hpp"
 #include "lib/ib/vcrc.hpp"
 #include "lib/roce/mtu.hpp"
+#include "lib/sa/diagnosis.hpp"
 
 namespace isthmus {
 namespace {
 
 // The switch repeats its status ten times a second.
 constexpr Duration longest_silence = std::chrono::seconds{5};
-constexpr Gid unassigned_gid{{0xfe, 0x80}};
 
 Vcrc vcrc_from(const rte_mbuf* mbuf, std::size_t offset) {
     Vcrc vcrc;
@@ -43,8 +44,8 @@ std::optional<Drop> unwrap(rte_mbuf* mbuf, const Gid& port_gid, Arrival& arrival
 IbLabPort::IbLabPort(EthernetPort& wire, Reclaimer& reclaimer, Channel& channel)
     : SoftTransport(wire.device().settings().worker_count, reclaimer, channel),
       wire_(wire),
-      entry_(add_gid({.key = native_key(unassigned_gid, {}), .prefix_length = 0}).value()),
-      status_{.port = {.gid = unassigned_gid}},
+      entry_(add_gid(unassigned_native_entry()).value()),
+
       last_status_(std::chrono::steady_clock::now()) {}
 
 void IbLabPort::poll(Worker& worker, Burst<Completion>& completions) {
@@ -59,7 +60,7 @@ void IbLabPort::poll(Worker& worker, Burst<Completion>& completions) {
         const EthernetFrame frame = parse_frame(mbuf);
         pull(mbuf, frame.header_size);
         if (frame.type == EtherType::lab_status) {
-            worker.punt(EventClass::lab_status, event::LabStatusArrived{mbuf, this}, mbuf);
+            worker.punt(EventClass::port_news, event::LabStatusArrived{mbuf, this}, mbuf);
         } else if (frame.type != EtherType::lab_packet) {
             worker.drop(mbuf, frame ? Drop::unknown_ether_type : Drop::frame_truncated);
         } else if (const auto fault = unwrap(mbuf, port_gid, arrivals.add())) {
@@ -85,25 +86,22 @@ void IbLabPort::transmit(Worker& worker, std::span<rte_mbuf*> frames) {
 }
 
 DatagramTemplate IbLabPort::frame(const GidKey& source, const AddressVector& to, const DatagramRoute& route) const {
-    return DatagramTemplate::for_lab(wire_.device().mac(), source.gid, status_.port.lid, to, route);
+    return DatagramTemplate::for_lab(wire_.device().mac(), source.gid, events_.port().lid, to, route);
 }
 
 GidKey IbLabPort::group_key(const GidKey& /*member*/, const AddressVector& group) const {
     return native_key(group.gid, group.lid);
 }
 
+Result<> IbLabPort::check_active() const {
+    return sa::check_active(events_.port());
+}
+
 std::optional<PortEvent> IbLabPort::poll_event() {
     if (std::chrono::steady_clock::now() - last_status_ > longest_silence) {
-        LabStatus unplugged = status_;
-        unplugged.port.state = PortState::down;
-        apply(unplugged);
+        events_.take_down();
     }
-    if (events_.empty()) {
-        return std::nullopt;
-    }
-    const PortEvent event = events_.front();
-    events_.pop_front();
-    return event;
+    return events_.take();
 }
 
 bool IbLabPort::on_status(Bytes payload) {
@@ -112,35 +110,15 @@ bool IbLabPort::on_status(Bytes payload) {
         return false;
     }
     last_status_ = std::chrono::steady_clock::now();
-    status->port.mtu = std::min(status->port.mtu, ib_mtu_within(wire_.device().settings().mtu));
-    apply(*status);
-    return true;
-}
-
-void IbLabPort::apply(const LabStatus& status) {
-    const LabStatus before = std::exchange(status_, status);
-    const PortInfo& was = before.port;
-    const PortInfo& is = status.port;
-    const bool active = is.state == PortState::active;
-    const bool toggled = !std::exchange(has_reported_, true) || is.state != was.state;
-    const bool moved = is.gid != was.gid || is.lid != was.lid;
-    if (active && (toggled || moved || is.pkeys != was.pkeys)) {
+    PortInfo& is = status->port;
+    const PortInfo& was = events_.port();
+    is.mtu = std::min(is.mtu, ib_mtu_within(wire_.device().settings().mtu));
+    if (is.state == PortState::active &&
+        (!events_.is_active() || is.gid != was.gid || is.lid != was.lid || is.pkeys != was.pkeys)) {
         readdress(entry_, native_key(is.gid, is.lid), is.find_pkey(default_pkey).value_or(Pkey{}));
     }
-    if (toggled) {
-        events_.push_back(active ? PortEvent::active : PortEvent::down);
-    }
-    if (toggled || !active) {
-        return;
-    }
-    if (moved) {
-        events_.push_back(PortEvent::address_change);
-    } else if (is.manager != was.manager || status.reregistrations != before.reregistrations) {
-        events_.push_back(PortEvent::manager_change);
-    }
-    if (is.pkeys != was.pkeys) {
-        events_.push_back(PortEvent::pkey_change);
-    }
+    events_.update(is, std::exchange(reregistrations_, status->reregistrations) != status->reregistrations);
+    return true;
 }
 
 }  // namespace isthmus

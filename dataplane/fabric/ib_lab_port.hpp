@@ -1,9 +1,9 @@
 #pragma once
 
 #include "dataplane/ethernet/ethernet_port.hpp"
+#include "dataplane/fabric/port_events.hpp"
 #include "dataplane/fabric/soft_transport.hpp"
 #include "lib/base/time.hpp"
-#include "lib/ib/lab_status.hpp"
 
 namespace isthmus {
 
@@ -15,7 +15,8 @@ public:
     void poll(Worker& worker, Burst<Completion>& completions) override;
 
     LinkLayer link_layer() const override { return LinkLayer::infiniband; }
-    Result<PortInfo> query_port() const override { return status_.port; }
+    Result<> check_active() const override;
+    Result<PortInfo> query_port() const override { return events_.port(); }
     std::optional<PortEvent> poll_event() override;
 
     /// The port has one GID entry, which follows its GID and LID.
@@ -27,14 +28,12 @@ private:
     DatagramTemplate frame(const GidKey& source, const AddressVector& to, const DatagramRoute& route) const override;
     GidKey group_key(const GidKey& member, const AddressVector& group) const override;
     void transmit(Worker& worker, std::span<rte_mbuf*> frames) override;
-    void apply(const LabStatus& status);
 
     EthernetPort& wire_;
     GidIndex entry_;
-    LabStatus status_;
+    PortEvents events_;
+    std::uint8_t reregistrations_ = 0;
     Instant last_status_;
-    bool has_reported_ = false;
-    std::deque<PortEvent> events_;
 };
 
 }  // namespace isthmus

@@ -14,6 +14,8 @@ public:
     void poll(Worker& worker, Burst<Completion>& completions) override;
 
     LinkLayer link_layer() const override { return LinkLayer::ethernet; }
+    /// An Ethernet device counts what it cannot send, and some drivers are wrong about their link.
+    Result<> check_active() const override { return {}; }
     Result<PortInfo> query_port() const override {
         return failure_of(check_carried(link_layer(), ManagementClass::subnet_lid_routed));
     }

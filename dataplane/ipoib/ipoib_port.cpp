@@ -1,5 +1,6 @@
 #include "dataplane/ipoib/ipoib_port.hpp"
 
+#include "dataplane/ip/spreader.hpp"
 #include "dataplane/ip/stages.hpp"
 #include "dataplane/worker/worker.hpp"
 #include "lib/net/flow.hpp"
@@ -15,7 +16,18 @@ struct IpoibEndpoint final : Endpoint {
 
 }  // namespace
 
+IpoibPort::IpoibPort(std::size_t index, FabricPort& fabric, std::size_t worker_count) : Port(index), fabric_(fabric) {
+    if (const Spreading spreading = fabric.spreading(); spreading.workers.size() > 1) {
+        spreader_ = std::make_unique<Spreader>(spreading, worker_count);
+    }
+}
+
+IpoibPort::~IpoibPort() = default;
+
 void IpoibPort::poll(Worker& worker) {
+    if (spreader_) {
+        spreader_->collect(worker);
+    }
     Burst<Completion> completions;
     fabric_.poll(worker, completions);
     if (completions.empty()) {
@@ -37,7 +49,11 @@ void IpoibPort::poll(Worker& worker) {
                             completion.source_lid);
         }
     }
-    ip_input(worker, packets);
+    if (spreader_) {
+        spreader_->spread(worker, packets);
+    } else {
+        ip_input(worker, packets);
+    }
 }
 
 void IpoibPort::send(Worker& worker, std::span<Outbound> packets) {

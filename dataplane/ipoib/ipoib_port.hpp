@@ -4,10 +4,13 @@
 
 namespace isthmus {
 
+class Spreader;
+
 /// IPoIB in datagram mode (RFC 4391), on any fabric port. Each interface has one queue pair.
 class IpoibPort final : public Port {
 public:
-    IpoibPort(std::size_t index, FabricPort& fabric) : Port(index), fabric_(fabric) {}
+    IpoibPort(std::size_t index, FabricPort& fabric, std::size_t worker_count);
+    ~IpoibPort() override;
 
     void poll(Worker& worker) override;
     void send(Worker& worker, std::span<Outbound> packets) override;
@@ -21,6 +24,7 @@ public:
 
 private:
     FabricPort& fabric_;
+    std::unique_ptr<Spreader> spreader_;  // null if every worker receives for itself
 };
 
 }  // namespace isthmus

@@ -72,21 +72,20 @@ void Reclaimer::seal() {
 }
 
 bool Reclaimer::is_ripe(Batch& batch) const {
-    if (!batch.unreachable) {
-        if (rte_rcu_qsbr_check(rcu_.get(), batch.grace_token, false) != 1) {
-            return false;
+    batch.unreachable = batch.unreachable || rte_rcu_qsbr_check(rcu_.get(), batch.grace_token, false) == 1;
+    for (; batch.unreachable && batch.stage < queues_.size(); ++batch.stage) {
+        const std::vector<const Watermark*>& queues = queues_.at(batch.stage);
+        while (batch.posted.size() < queues.size()) {
+            batch.posted.push_back(queues[batch.posted.size()]->posted.load(std::memory_order_acquire));
         }
-        batch.unreachable = true;
-        for (const Watermark* queue : queues_) {
-            batch.posted.push_back(queue->posted.load(std::memory_order_acquire));
+        for (std::size_t queue = 0; queue < queues.size(); ++queue) {
+            if (queues[queue]->completed.load(std::memory_order_acquire) < batch.posted[queue]) {
+                return false;
+            }
         }
+        batch.posted.clear();
     }
-    for (std::size_t queue = 0; queue < batch.posted.size(); ++queue) {
-        if (queues_[queue]->completed.load(std::memory_order_acquire) < batch.posted[queue]) {
-            return false;
-        }
-    }
-    return true;
+    return batch.unreachable;
 }
 
 }  // namespace isthmus

@@ -4,6 +4,7 @@
 // The sends posted until then are noted, queue by queue, and it is destroyed once they have all completed.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <deque>
 #include <functional>
@@ -19,10 +20,17 @@ namespace isthmus {
 struct Watermark {
     alignas(64) std::atomic<std::uint64_t> posted{0};
     alignas(64) std::atomic<std::uint64_t> completed{0};
+
+    static void advance(std::atomic<std::uint64_t>& count, std::size_t items) {
+        count.store(count.load(std::memory_order_relaxed) + items, std::memory_order_release);
+    }
 };
 
 class Reclaimer final : public Collector {
 public:
+    /// The queues that one send may pass, in that order. It enters the next before it counts as completed in one.
+    enum class Stage : std::uint8_t { commands, handover, device };
+
     explicit Reclaimer(std::size_t readers);
     Reclaimer(const Reclaimer&) = delete;
     Reclaimer& operator=(const Reclaimer&) = delete;
@@ -34,7 +42,7 @@ public:
     void offline(std::size_t reader) const;
     void quiescent(std::size_t reader) const;
 
-    void watch(const Watermark& queue) { queues_.push_back(&queue); }
+    void watch(const Watermark& queue, Stage stage) { queues_.at(static_cast<std::size_t>(stage)).push_back(&queue); }
 
     void retire(Garbage garbage) override;
     template <class T>
@@ -56,14 +64,15 @@ private:
         std::vector<std::function<void()>> actions;
         std::uint64_t grace_token = 0;
         bool unreachable = false;
-        std::vector<std::uint64_t> posted;  // by queue
+        std::size_t stage = 0;              // the sends have left those before it
+        std::vector<std::uint64_t> posted;  // by queue of that stage
     };
 
     void seal();
     bool is_ripe(Batch& batch) const;
 
     std::unique_ptr<rte_rcu_qsbr, void (*)(void*)> rcu_;
-    std::vector<const Watermark*> queues_;
+    std::array<std::vector<const Watermark*>, 3> queues_;  // by stage
     std::vector<Garbage> open_;
     std::vector<std::function<void()>> actions_;
     std::deque<Batch> batches_;

@@ -16,7 +16,8 @@ Packet own_packet(rte_mbuf* mbuf, InterfaceId interface, EtherType type) {
 Channel::Channel(std::size_t workers, unsigned in_send_queues, Reclaimer& reclaimer)
     : reclaimer_(reclaimer), pool_(pool_shape(in_send_queues), SOCKET_ID_ANY) {
     while (mailboxes_.size() < workers) {
-        reclaimer.watch(mailboxes_.emplace_back(std::make_unique<Mailbox>())->command_progress);
+        reclaimer.watch(mailboxes_.emplace_back(std::make_unique<Mailbox>())->command_progress,
+                        Reclaimer::Stage::commands);
     }
 }
 

@@ -41,9 +41,12 @@ struct LabStatusArrived {
     IbLabPort* port = nullptr;
 };
 
+/// A worker has stopped one of an adapter's queue pairs.
+struct PortNews {};
+
 }  // namespace event
-using Event =
-    std::variant<event::Arrived, event::Undeliverable, event::Miss, event::MadArrived, event::LabStatusArrived>;
+using Event = std::variant<event::Arrived, event::Undeliverable, event::Miss, event::MadArrived,
+                           event::LabStatusArrived, event::PortNews>;
 
 /// Each class has a rate limit of its own, so that a flood of one cannot starve another.
 enum class EventClass : std::uint8_t {
@@ -55,7 +58,7 @@ enum class EventClass : std::uint8_t {
     too_big,
     error,
     management,
-    lab_status
+    port_news
 };
 inline constexpr std::size_t event_class_count = 9;
 

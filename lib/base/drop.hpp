@@ -16,6 +16,8 @@ enum class Drop : std::uint8_t {
     handover_full,
     no_buffer,
     burst_full,
+    completion_error,
+    queue_pair_down,
     // Ethernet
     frame_truncated,
     unknown_vlan,

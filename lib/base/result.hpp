@@ -3,6 +3,7 @@
 
 #include <tl/expected.hpp>
 
+#include <cerrno>
 #include <string>
 
 namespace isthmus {
@@ -14,6 +15,9 @@ struct Error {
 
 template <class T = void>
 using Result = tl::expected<T, Error>;
+
+/// The system's words for an error number.
+std::string system_cause(int number = errno);
 
 /// Passes on the error of a result of another type.
 template <class T>

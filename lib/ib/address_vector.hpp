@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include <isthmus/gid_table.hpp>
 
 #include "lib/ib/link_codes.hpp"
@@ -17,6 +19,8 @@ struct AddressVector {
     std::uint8_t hop_limit = 0;  // InfiniBand: unicast has a GRH only if this is not zero
     Rate rate;                   // InfiniBand
     std::uint32_t flow_label = 0;
+    /// A RoCE adapter's own handle for a unicast address, made ahead because that may wait for the network.
+    std::shared_ptr<const void> resolved;
 
     bool operator==(const AddressVector&) const = default;
 };

@@ -1,6 +1,8 @@
 // How InfiniBand's management writes MTUs and rates, and which LIDs are what.
 #pragma once
 
+#include <algorithm>
+
 #include <isthmus/types.hpp>
 
 namespace isthmus {
@@ -12,14 +14,18 @@ constexpr std::uint16_t mtu_of_code(unsigned code) {
 
 /// The codes are not in the order of speed.
 struct Rate {
+    static constexpr std::array<double, 25> by_code{0,   0,   2.5, 10,  30,  5,   20, 40, 60,  80,  120, 14,  56,
+                                                    112, 168, 25,  100, 200, 300, 28, 50, 400, 600, 800, 1200};
+
     std::uint8_t code = 0;
 
-    /// Zero for a code that we do not know.
-    constexpr double gigabits() const {
-        constexpr std::array<double, 25> by_code{0,   0,   2.5, 10,  30,  5,   20, 40, 60,  80,  120, 14,  56,
-                                                 112, 168, 25,  100, 200, 300, 28, 50, 400, 600, 800, 1200};
-        return code < by_code.size() ? by_code[code] : 0;
+    /// Code zero for a speed that has none.
+    static constexpr Rate of(double gigabits) {
+        const std::size_t code = std::ranges::find(by_code, gigabits) - by_code.begin();
+        return {static_cast<std::uint8_t>(code < by_code.size() ? code : 0)};
     }
+    /// Zero for a code that we do not know.
+    constexpr double gigabits() const { return code < by_code.size() ? by_code[code] : 0; }
     bool operator==(const Rate&) const = default;
 };
 

@@ -15,6 +15,11 @@ inline GidKey native_key(const Gid& gid, Lid lid) {
     return key;
 }
 
+/// A port's one entry, until it is told its address. It reaches every GID.
+inline GidEntry unassigned_native_entry() {
+    return {.key = native_key({{0xfe, 0x80}}, {}), .prefix_length = 0};
+}
+
 /// `packet` begins with its LRH. One without a GRH names no GIDs, so both count as `port_gid`.
 inline std::optional<Drop> read_native_header(Bytes packet, const Gid& port_gid, NetworkHeader& header) {
     const auto* lrh = header_at<Lrh>(packet);

@@ -22,6 +22,8 @@ struct PortInfo {
 
     /// The table's key for the partition of `wanted`: a full member's, if it has both.
     std::optional<Pkey> find_pkey(Pkey wanted) const;
+    /// Where that key stands in the table.
+    std::optional<std::uint16_t> find_pkey_index(Pkey wanted) const;
 };
 
 std::string to_string(PortState state);

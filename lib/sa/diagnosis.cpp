@@ -1,7 +1,7 @@
 #include "lib/sa/diagnosis.hpp"
 
-#include "lib/base/bits.hpp"
 #include "lib/base/format.hpp"
+#include "lib/ib/adapter_name.hpp"
 
 namespace isthmus::sa {
 namespace {
@@ -90,9 +90,9 @@ Result<Pkey> check_partition(Pkey pkey, const PortInfo& port) {
         return *found;
     }
     return fail(
-        "P_Key {} is not in the port's table; add port GUID 0x{:016x} to the partition in the subnet manager's "
+        "P_Key {} is not in the port's table; add port GUID {} to the partition in the subnet manager's "
         "configuration",
-        pkey.as_full_member(), load<Be64>(&port.gid.bytes[8]).value());
+        pkey.as_full_member(), guid_in(port.gid));
 }
 
 }  // namespace isthmus::sa

@@ -64,7 +64,7 @@ protected:
     Wire lan{dataplane, mac(1), {0}};
     Wire fabric;
     RocePort roce{fabric.port(), dataplane.tables().reclaimer, dataplane.channel()};
-    IpoibPort ipoib{dataplane.next_port_index(), roce};
+    IpoibPort ipoib{dataplane.next_port_index(), roce, dataplane.worker_count()};
     const GidEntry main{{gid("192.0.2.1"), mac(0x11)}, 120};
     const GidIndex main_index = roce.add_gid(main).value();
     std::unique_ptr<QueuePair> queue_pair = ipoib.create_queue_pair(ib0, Qpn{0x48}).value();

@@ -86,7 +86,7 @@ RC_GTEST_PROP(RouteTable, AgreesWithRteRibThroughAnyChanges, (std::uint32_t seed
 class Reclamation : public testing::Test {
 protected:
     Reclamation() {
-        reclaimer.watch(queue);
+        reclaimer.watch(queue, Reclaimer::Stage::device);
         reclaimer.online(0);
     }
 

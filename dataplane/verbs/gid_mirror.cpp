@@ -1,0 +1,43 @@
+#include "dataplane/verbs/gid_mirror.hpp"
+
+#include "lib/base/format.hpp"
+#include "lib/ib/native_framing.hpp"
+
+namespace isthmus::verbs {
+
+GidMirror::GidMirror(const std::vector<GidSelector>& selectors) {
+    if (selectors.empty()) {
+        indexes_.push_back(table_.add(unassigned_native_entry()).value());
+    }
+    for (const GidSelector& selector : selectors) {
+        indexes_.push_back(table_.add(selector.entry).value());  // the configuration has been checked for this
+        selectors_.emplace(indexes_.back(), selector);
+    }
+}
+
+void GidMirror::follow(const PortInfo& port) {
+    table_.readdress(indexes_.front(), native_key(port.gid, port.lid));
+}
+
+bool GidMirror::follow(std::vector<KernelGid> kernel_table) {
+    if (kernel_table == kernel_table_) {
+        return false;
+    }
+    kernel_table_ = std::move(kernel_table);
+    for (const GidIndex index : indexes_) {
+        if (const auto found = locate(index)) {
+            table_.readdress(index, found->key);
+        }
+    }
+    return true;
+}
+
+Result<KernelGid> GidMirror::locate(GidIndex index) const {
+    const GidEntry* const entry = table_.find(index);
+    if (entry == nullptr) {
+        return fail("the port has no GID entry {}", index.slot());
+    }
+    return selectors_.empty() ? KernelGid{.key = entry->key} : select_gid(selectors_.at(index), kernel_table_);
+}
+
+}  // namespace isthmus::verbs

@@ -1,0 +1,43 @@
+#include "dataplane/verbs/settings.hpp"
+
+#include <algorithm>
+
+#include "dataplane/worker/limits.hpp"
+#include "lib/roce/mtu.hpp"
+
+namespace isthmus {
+
+Spreading VerbsSettings::spreading() const {
+    Spreading result{.workers = workers};
+    for (std::size_t pair = 0; pair < std::min(queue_pairs, workers.size()); ++pair) {
+        result.pollers.push_back(owner_of(pair));
+    }
+    return result;
+}
+
+// Many interfaces share a port's traffic, so they share a budget of buffers too.
+unsigned VerbsSettings::queue_depth() const {
+    constexpr std::size_t budget = 8192;
+    return std::bit_floor(std::clamp<std::size_t>(budget / std::max<std::size_t>(queue_pairs, 1), 128, 1024));
+}
+
+unsigned VerbsSettings::buffers_in_send_queues() const {
+    return queue_pairs * queue_depth() + (worker_count - 1) * spreading().packets_per_worker();
+}
+
+Pool::Shape VerbsSettings::pool_shape() const {
+    const std::size_t being_spread = (workers.size() - 1) * spreading().packets_per_worker();
+    return {static_cast<unsigned>(queue_pairs * queue_depth() + being_spread + in_adapters +
+                                  limits::buffers_beyond_receiving(worker_count)),
+            largest_ib_mtu + roce_overhead};  // with room for a software port's trailer
+}
+
+std::size_t VerbsSettings::memory() const {
+    constexpr std::size_t largest_item = 32;
+    constexpr std::size_t ring_overhead = 1024;
+    const Spreading shape = spreading();
+    const std::size_t rings = 2 * shape.pollers.size() * worker_count;
+    return pool_shape().memory() + rings * (shape.ring_size() * largest_item + ring_overhead);
+}
+
+}  // namespace isthmus

@@ -1,0 +1,195 @@
+// A verbs port's life cycle: it follows the adapter's events, and opens the adapter again when nothing less helps.
+#include <sys/epoll.h>
+
+#include <algorithm>
+
+#include "dataplane/verbs/mad_channel.hpp"
+#include "dataplane/verbs/supervised_pair.hpp"
+#include "dataplane/verbs/verbs_port.hpp"
+#include "lib/base/back_off.hpp"
+#include "lib/base/format.hpp"
+#include "lib/base/random.hpp"
+
+namespace isthmus {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr BackOff opening_delay{100ms, 2s};
+// No event tells of a RoCE port's new MTU, and not every driver tells of its link.
+constexpr Duration roce_reading_interval = 1s;
+
+}  // namespace
+
+Result<> VerbsPort::start() {
+    return enter_service(std::move(unstarted_));
+}
+
+void VerbsPort::stop() {
+    for (const auto& pair : pairs_) {
+        pair->queues().seize();
+    }
+    close_session();
+}
+
+std::optional<PortEvent> VerbsPort::poll_event() {
+    if (const auto event = events_.take()) {
+        return event;
+    }
+    const Instant now = std::chrono::steady_clock::now();
+    if (outage_) {
+        reopen(now);
+    } else if (const Result<> maintained = maintain(now); !maintained) {
+        leave_service(maintained.error());
+    }
+    return events_.take();
+}
+
+Result<> VerbsPort::enter_service(std::shared_ptr<verbs::Adapter> adapter) {
+    if (adapter->link_layer() != link_layer_) {
+        return fail("its link layer is now {}; change it back, or restart the gateway", adapter->link_layer());
+    }
+    if (link_layer_ == LinkLayer::infiniband) {
+        auto mads = verbs::MadChannel::open(*adapter);
+        if (!mads) {
+            return failure_of(mads);
+        }
+        mads_ = std::move(*mads);
+        watch(mads_->descriptor(), true);
+    }
+    auto keys = verbs::MemoryKeys::register_pools(*adapter);
+    if (!keys) {
+        return failure_of(keys);
+    }
+    session_ = std::make_unique<verbs::Session>(verbs::Session{std::move(adapter), std::move(*keys)});
+    watch(session_->adapter->context()->async_fd, true);
+    for (const auto& pair : pairs_) {
+        if (Result<> opened = pair->open(*session_, settings_.queue_depth()); !opened) {
+            return opened;
+        }
+    }
+    return read_port();
+}
+
+void VerbsPort::leave_service(const Error& cause) {
+    outage_ = cause;
+    next_opening_ = std::chrono::steady_clock::now() + opening_delay.after(0, random_seed());
+    failed_openings_ = 0;
+    if (!events_.is_active()) {
+        warn_(check_active().error().message);  // no event will
+    }
+    events_.take_down();
+    close_session();
+}
+
+bool VerbsPort::close_session() {
+    mads_.reset();
+    if (session_) {
+        watch(session_->adapter->context()->async_fd, false);
+    }
+    if (std::ranges::count(pairs_, false, &verbs::SupervisedPair::close) != 0) {
+        return false;
+    }
+    session_.reset();
+    return true;
+}
+
+void VerbsPort::reopen(Instant now) {
+    if (!close_session() || now < next_opening_) {
+        return;
+    }
+    const Result<> opened = verbs::Adapter::open(settings_.adapter).and_then([&](auto&& adapter) {
+        return enter_service(std::forward<decltype(adapter)>(adapter));
+    });
+    if (opened) {
+        outage_.reset();
+        ++reopenings_;
+        return;
+    }
+    close_session();
+    next_opening_ = now + opening_delay.after(++failed_openings_, random_seed());
+    if (std::exchange(outage_->message, opened.error().message) != opened.error().message) {
+        warn_(fmt::format("cannot open the adapter again yet: {}", opened.error().message));
+    }
+}
+
+Result<> VerbsPort::maintain(Instant now) {
+    Result<> result = read_events().and_then([&] { return now >= next_reading_ ? read_port() : Result<>{}; });
+    for (const auto& pair : pairs_) {
+        result = result.and_then([&] { return pair->maintain(now); });
+    }
+    return result;
+}
+
+Result<> VerbsPort::read_events() {
+    ibv_async_event event{};
+    while (ibv_get_async_event(session_->adapter->context(), &event) == 0) {
+        Result<> handled = on_event(event);
+        ibv_ack_async_event(&event);  // or destroying its subject would wait for ever
+        if (!handled) {
+            return handled;
+        }
+    }
+    return errno == EAGAIN || errno == EINTR ? Result<>{} : fail("the device has been removed");
+}
+
+Result<> VerbsPort::on_event(const ibv_async_event& event) {
+    switch (event.event_type) {
+    case IBV_EVENT_DEVICE_FATAL:
+        return fail("the device reports a fatal error, or has been removed");
+    case IBV_EVENT_CQ_ERR:
+        return fail("a completion queue has failed");
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+        static_cast<verbs::SupervisedPair*>(event.element.qp->qp_context)
+            ->note_error(fmt::format("the adapter reports a {}", ibv_event_type_str(event.event_type)));
+        return {};
+    // The state may have come back to what it was, and the manager have forgotten us all the same.
+    case IBV_EVENT_PORT_ACTIVE:
+    case IBV_EVENT_CLIENT_REREGISTER:
+    case IBV_EVENT_SM_CHANGE:
+    case IBV_EVENT_LID_CHANGE:
+        must_register_ |=
+            link_layer_ == LinkLayer::infiniband && event.element.port_num == session_->adapter->name().port_number;
+        [[fallthrough]];
+    case IBV_EVENT_PORT_ERR:
+    case IBV_EVENT_PKEY_CHANGE:
+    case IBV_EVENT_GID_CHANGE:
+        next_reading_ = {};
+        return {};
+    default:
+        return {};
+    }
+}
+
+Result<> VerbsPort::read_port() {
+    const verbs::Adapter& adapter = *session_->adapter;
+    const bool is_roce = link_layer_ == LinkLayer::ethernet;
+    const auto port = adapter.query_port();
+    auto table = is_roce ? adapter.query_gids() : std::vector<KernelGid>{};
+    if (!port || !table) {
+        return port ? failure_of(table) : failure_of(port);
+    }
+    next_reading_ = is_roce ? std::chrono::steady_clock::now() + roce_reading_interval : Instant::max();
+    const bool has_new_mtu = port->mtu != events_.port().mtu;
+    const bool has_new_table = is_roce && gids_.follow(std::move(*table));
+    if (!is_roce) {
+        gids_.follow(*port);
+    }
+    events_.update(*port, std::exchange(must_register_, false));
+    if (has_new_mtu || has_new_table) {
+        events_.note_address_change();
+    }
+    if (!is_roce || has_new_mtu || has_new_table) {
+        std::ranges::for_each(pairs_, &verbs::SupervisedPair::follow_port);
+    }
+    return {};
+}
+
+void VerbsPort::watch(int descriptor, bool wanted) const {
+    epoll_event readable{.events = EPOLLIN};
+    epoll_ctl(news_.get(), wanted ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, descriptor, &readable);
+}
+
+}  // namespace isthmus
