@@ -100,14 +100,19 @@ class Gateway:
         self.process.wait()
         self.process = None
 
+    def has_ended(self):
+        return self.process is not None and self.process.poll() is not None
+
     def check_health(self):
-        assert self.process is None or self.process.poll() is None, f"{self.name} ended with {self.process.returncode}"
+        assert not self.has_ended(), f"{self.name} ended with {self.process.returncode}"
         assert not SANITIZER_REPORT.search(self.log), f"{self.name} printed a sanitizer report"
+
+    def rows(self, topic):
+        return json.loads(isthmus("show", topic, "--instance", self.name, "--json", check=True).stdout)[topic]
 
     def show(self, topic, **wanted):
         """The rows of a topic that have the wanted values."""
-        rows = json.loads(isthmus("show", topic, "--instance", self.name, "--json", check=True).stdout)[topic]
-        return [row for row in rows if wanted.items() <= row.items()]
+        return [row for row in self.rows(topic) if wanted.items() <= row.items()]
 
     def row(self, topic, **wanted):
         rows = self.show(topic, **wanted)
