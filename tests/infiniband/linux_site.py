@@ -7,6 +7,7 @@
 On each link the gateway is 1 and the other node is 2. The guest's interfaces have the same names as the gateway's.
 """
 import random
+import re
 import socket
 import threading
 from collections import Counter
@@ -16,13 +17,15 @@ from typing import NamedTuple
 
 from harness.gateway import af_packet
 from harness.namespace import Namespace
-from harness.packets import version_of
+from harness.packets import BROADCAST, version_of
+from harness.roce import mgid
 from harness.site import addresses, with_prefix
 from harness.waiting import PATIENCE, wait_until
 from harness.wire import Wire
 from iblab.fabric import Fabric
 from iblab.guest import Guest
 from iblab.guest_image import prepare_image
+from scripted_host import FULL_MEMBER
 
 BLUE_QKEY, BLUE_SL = 0x1234, 3
 PARTITIONS = f"""Default=0x7fff, ipoib : ALL=full;
@@ -31,6 +34,9 @@ narrow=0x0020, ipoib, mtu=3 : ALL=full;"""
 ECHO_PORT = 7
 # TCP would otherwise agree on the smaller MTU of the two ends, and never have to discover one.
 LARGE_SEGMENTS = "advmss 8940"
+# Told of a new manager, Linux has no address for it for a moment. Its own path queries then fail with EAGAIN, and the
+# packets that waited for them may find its send queue busy. No peer has a part in that.
+BETWEEN_MANAGERS = re.compile(r"ib_sa_path_rec_get failed: -11$|dev_queue_xmit failed to re-queue packet")
 
 
 class Link(NamedTuple):
@@ -65,7 +71,7 @@ def _family(address):
     return socket.AF_INET if version_of(address) == 4 else socket.AF_INET6
 
 
-def _configuration():
+def configuration():
     ports = {lan.name: {"type": "ethernet", "device": af_packet(lan.number, lan.name, lan.mtu), "mtu": lan.mtu}
              for lan in LANS}
     ports["fabric"] = {"type": "ib-lab", "device": af_packet(0, "fabric", 2200)}
@@ -77,13 +83,15 @@ def _configuration():
 
 
 class LinuxSite:
-    def __init__(self, lab):
+    def __init__(self, lab, more_hosts=()):
         self.lab = lab
-        self.fabric = lab.enter_context(Fabric(lab.folder, ["gateway", "guest"], PARTITIONS))
+        self.fabric = lab.enter_context(Fabric(lab.folder, ["gateway", "guest", *more_hosts], PARTITIONS))
         self.guest = lab.enter_context(Guest(lab.folder, self.fabric.namespace, self.fabric.tap("guest")))
-        self.namespace = lab.namespace("gateway")
-        self.fabric.connect("gateway", self.namespace.name, "fabric")
-        self.hosts = {lan: self._add_host(lan) for lan in LANS}
+        self.hosts = {lan: lab.namespace("host") for lan in LANS}
+        self.wire_gateway()
+        for lan, host in self.hosts.items():
+            host.configure("eth0", map(with_prefix, lan.node.values()))
+            host.ip(*(f"route add default via {router} {LARGE_SEGMENTS}" for router in lan.gateway.values()))
         self.excused_faults = Counter()
         self._netcat = f"'{prepare_image().kernel.busybox}' nc"
         self.guest.start(f"{self._netcat} -ll -p {ECHO_PORT} -e /bin/cat")
@@ -97,17 +105,20 @@ class LinuxSite:
         self.gateway = None
         self.start_gateway()
 
-    def _add_host(self, lan):
-        host = self.lab.namespace("host")
-        self.namespace.connect(lan.name, host, "eth0", lan.mtu)
-        host.configure("eth0", map(with_prefix, lan.node.values()))
-        host.ip(*(f"route add default via {router} {LARGE_SEGMENTS}" for router in lan.gateway.values()))
-        return host
-
     # The gateway.
 
+    def wire_gateway(self):
+        """Gives it its links, and each host an `eth0`."""
+        self.namespace = self.lab.namespace("gateway")
+        self.fabric.connect("gateway", self.namespace.name, "fabric")
+        for lan, host in self.hosts.items():
+            self.namespace.connect(lan.name, host, "eth0", lan.mtu)
+
+    def make_gateway(self, *changes):
+        return self.lab.gateway(self.namespace, configuration(), *changes)
+
     def start_gateway(self, *changes):
-        self.gateway = self.lab.gateway(self.namespace, _configuration(), *changes).start()
+        self.gateway = self.make_gateway(*changes).start()
 
     def restart_gateway(self, *changes):
         self.gateway.stop()
@@ -210,6 +221,35 @@ class LinuxSite:
         with self.connection(client, server, version) as connection:
             assert_echoes(connection, size)
             assert_closes(connection)
+
+
+def take_complaints(guest):
+    return guest.run("dmesg --read-clear --level emerg,alert,crit,err,warn").stdout.splitlines()
+
+
+def assert_reachable(site, link=IB0):
+    for version in link.versions:
+        site.assert_answered(LAN, link, version)
+        site.assert_answered(link, LAN, version)
+
+
+def groups_of(link, addresses):
+    """Broadcast, all-nodes, and the solicited-node group, which takes the address's last bytes."""
+    groups = [BROADCAST, "ff02::1", f"ff02::1:ff00:{addresses[6].split(':')[-1]}"] if 6 in addresses else [BROADCAST]
+    return [mgid(group, link.pkey) for group in groups]
+
+
+def wait_until_both_are_members(site):
+    """Asks saquery, since traffic can flow on forwarding entries that are left over."""
+    for link in IPOIB_LINKS:
+        for host, addresses in ("gateway", link.gateway), ("guest", link.node):
+            gid = site.fabric.port(host).gid
+            for group in groups_of(link, addresses):
+                wait_until(lambda: site.fabric.members(group).get(gid, 0) & FULL_MEMBER, f"the {host} is in {group}")
+
+
+def qpn_in(link_address):
+    return int(link_address.replace(":", "")[2:8], 16)
 
 
 def is_answer(ping_output):

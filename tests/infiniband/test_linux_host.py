@@ -9,13 +9,11 @@ from harness.packets import BROADCAST, VERSIONS
 from harness.roce import mgid
 from harness.waiting import wait_for_value, wait_until
 from iblab.mads import Attribute
-from linux_site import (BLUE, BLUE_QKEY, BLUE_SL, IB0, IPOIB_LINKS, JUMBO, LAN, NARROW, LinuxSite, assert_closes,
-                        assert_echoes, streaming)
-from scripted_host import FULL_MEMBER, MULTICAST_QPN, PACKET_TYPE, Datagram
+from linux_site import (BETWEEN_MANAGERS, BLUE, BLUE_QKEY, BLUE_SL, IB0, IPOIB_LINKS, JUMBO, LAN, NARROW, LinuxSite,
+                        assert_closes, assert_echoes, assert_reachable, qpn_in, streaming, take_complaints,
+                        wait_until_both_are_members)
+from scripted_host import MULTICAST_QPN, PACKET_TYPE, Datagram
 
-# Told of a new manager, Linux has no address for it for a moment. Its own path queries then fail with EAGAIN, and the
-# packets that waited for them may find its send queue busy. No peer has a part in that.
-BETWEEN_MANAGERS = re.compile(r"ib_sa_path_rec_get failed: -11$|dev_queue_xmit failed to re-queue packet")
 BOTH_WAYS = [(IB0, LAN), (LAN, IB0)]
 # From a larger MTU to a smaller one.
 NARROWINGS = [(IB0, LAN), (JUMBO, IB0), (LAN, NARROW)]
@@ -32,10 +30,6 @@ def shared_site(shared_lab):
     site = LinuxSite(shared_lab)
     site.guest.run("dmesg --clear")  # what the boot said has nothing to do with the gateway
     return site
-
-
-def take_complaints(guest):
-    return guest.run("dmesg --read-clear --level emerg,alert,crit,err,warn").stdout.splitlines()
 
 
 @pytest.fixture
@@ -59,27 +53,6 @@ def make_cold(site):
     site.hosts[LAN].ip("neighbor flush all")
     site.fabric.clear_records()
     site.start_gateway()
-
-
-def assert_reachable(site, link=IB0):
-    for version in link.versions:
-        site.assert_answered(LAN, link, version)
-        site.assert_answered(link, LAN, version)
-
-
-def groups_of(link, addresses):
-    """Broadcast, all-nodes, and the solicited-node group, which takes the address's last bytes."""
-    groups = [BROADCAST, "ff02::1", f"ff02::1:ff00:{addresses[6].split(':')[-1]}"] if 6 in addresses else [BROADCAST]
-    return [mgid(group, link.pkey) for group in groups]
-
-
-def wait_until_both_are_members(site):
-    """Asks saquery, since traffic can flow on forwarding entries that are left over."""
-    for link in IPOIB_LINKS:
-        for host, addresses in ("gateway", link.gateway), ("guest", link.node):
-            gid = site.fabric.port(host).gid
-            for group in groups_of(link, addresses):
-                wait_until(lambda: site.fabric.members(group).get(gid, 0) & FULL_MEMBER, f"the {host} is in {group}")
 
 
 # Traffic.
@@ -156,10 +129,6 @@ def test_limited_member_is_served_with_its_partitions_keys_and_service_level(sit
 
 
 # Restarts.
-
-def qpn_in(link_address):
-    return int(link_address.replace(":", "")[2:8], 16)
-
 
 def reload_ipoib(site):
     """Returns the new QPN. The gateway cannot know of it yet, nor that the guest lacks its Q_Key for a moment."""
