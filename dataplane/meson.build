@@ -35,6 +35,8 @@ dataplane = declare_dependency(
       'ip/spreader.cpp',
       'ipoib/ipoib_port.cpp',
       'kernel/netlink.cpp',
+      'kernel/pci_devices.cpp',
+      'kernel/sysfs.cpp',
       'tables/reclaimer.cpp',
       'verbs/adapter.cpp',
       'verbs/address.cpp',

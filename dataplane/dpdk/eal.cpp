@@ -43,18 +43,6 @@ ssize_t write_log(void* /*cookie*/, const char* text, std::size_t size) {
     return static_cast<ssize_t>(size);
 }
 
-std::size_t free_hugepage_bytes() {
-    std::size_t bytes = 0;
-    std::error_code absent;
-    for (const auto& pool : std::filesystem::directory_iterator{"/sys/kernel/mm/hugepages", absent}) {
-        const std::string name = pool.path().filename();  // hugepages-2048kB
-        std::size_t pages = 0;
-        std::ifstream{pool.path() / "free_hugepages"} >> pages;
-        bytes += pages * 1024 * std::strtoul(name.c_str() + name.find('-') + 1, nullptr, 10);
-    }
-    return bytes;
-}
-
 std::vector<std::string> arguments_for(const Eal::Settings& settings, bool hugepages) {
     std::string lcores = fmt::format("0@{}", settings.control_cpu);
     for (std::size_t worker = 0; worker < settings.worker_cpus.size(); ++worker) {
@@ -125,6 +113,20 @@ Eal::~Eal() {
 std::string Eal::take_error() {
     const std::scoped_lock lock{log_sink().mutex};
     return std::exchange(log_sink().first_error, {});
+}
+
+std::size_t free_hugepage_bytes(std::optional<unsigned> node) {
+    const std::string folder =
+        node ? fmt::format("/sys/devices/system/node/node{}/hugepages", *node) : "/sys/kernel/mm/hugepages";
+    std::size_t bytes = 0;
+    std::error_code absent;
+    for (const auto& pool : std::filesystem::directory_iterator{folder, absent}) {
+        const std::string name = pool.path().filename();  // hugepages-2048kB
+        std::size_t pages = 0;
+        std::ifstream{pool.path() / "free_hugepages"} >> pages;
+        bytes += pages * 1024 * std::strtoul(name.c_str() + name.find('-') + 1, nullptr, 10);
+    }
+    return bytes;
 }
 
 // The affinity mask says too little: isolated CPUs, the best ones for workers, are not in it.

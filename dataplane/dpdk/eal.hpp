@@ -40,6 +40,9 @@ private:
     bool hugepages_;
 };
 
+/// Of all sizes, on one NUMA node or on the whole machine.
+std::size_t free_hugepage_bytes(std::optional<unsigned> node = std::nullopt);
+
 /// The first of these CPUs that this process cannot be pinned to.
 std::optional<unsigned> find_unusable_cpu(const std::vector<unsigned>& cpus);
 

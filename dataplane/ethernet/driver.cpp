@@ -1,16 +1,16 @@
 #include "dataplane/ethernet/driver.hpp"
 
-#include <linux/capability.h>
 #include <net/if.h>
 #include <rte_pci.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <bit>
 
 #include "dataplane/descriptor.hpp"
+#include "dataplane/kernel/capabilities.hpp"
+#include "dataplane/kernel/pci_devices.hpp"
 #include "lib/base/bits.hpp"
 #include "lib/base/format.hpp"
 
@@ -22,12 +22,6 @@ constexpr unsigned af_packet_default_frame = 2048;
 // In a slot of the kernel's receive ring, the IP header starts here.
 constexpr unsigned af_packet_overhead = 80;
 
-bool has_capability(unsigned capability) {
-    __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-    return syscall(SYS_capget, &header, sets.data()) == 0 && (sets[0].effective >> capability & 1) != 0;
-}
-
 std::optional<ifreq> ask_kernel(const std::string& interface, unsigned long request, ifreq argument = {}) {
     const Descriptor socket_for_ioctl{socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
     interface.copy(argument.ifr_name, IFNAMSIZ - 1);
@@ -38,9 +32,18 @@ std::optional<ifreq> ask_kernel(const std::string& interface, unsigned long requ
 }  // namespace
 
 bool Driver::is_pci() const {
+    return device_.starts_with("pci:") || device_.starts_with("bus=pci") || pci_address();
+}
+
+std::optional<std::string> Driver::pci_address() const {
+    std::string text = device_.starts_with("bus=pci") ? argument("addr").value_or("")
+                                                      : device_.substr(device_.starts_with("pci:") ? 4 : 0);
+    text = text.substr(0, text.find_first_of(",/"));
     rte_pci_addr address{};
-    return device_.starts_with("pci:") || device_.starts_with("bus=pci") ||
-           rte_pci_addr_parse(device_.substr(0, device_.find(',')).c_str(), &address) == 0;
+    if (rte_pci_addr_parse(text.c_str(), &address) != 0) {
+        return std::nullopt;
+    }
+    return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", address.domain, address.bus, address.devid, address.function);
 }
 
 bool Driver::is_software() const {
@@ -56,11 +59,15 @@ unsigned Driver::least_buffer_size() const {
 }
 
 Result<> Driver::check(unsigned mtu) const {
+    if (const auto address = pci_address()) {
+        const auto device = kernel::find_pci_device(*address);
+        return device ? kernel::check_ethernet(*device) : Result<>{};
+    }
     const auto interface = kernel_interface();
-    if (interface && !has_capability(CAP_NET_RAW)) {
+    if (interface && !kernel::has_capability(CAP_NET_RAW)) {
         return fail("opening {} needs CAP_NET_RAW; run as root, or grant that capability", *interface);
     }
-    if ((is("net_tap") || is("net_af_packet")) && !has_capability(CAP_NET_ADMIN)) {
+    if ((is("net_tap") || is("net_af_packet")) && !kernel::has_capability(CAP_NET_ADMIN)) {
         return fail("this driver needs CAP_NET_ADMIN; run as root, or grant that capability");
     }
     if (is("net_tap") && mtu > tap_mtu) {

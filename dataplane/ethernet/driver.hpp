@@ -15,6 +15,9 @@ public:
     explicit Driver(std::string device) : device_(std::move(device)) {}
 
     bool is_pci() const;
+    /// In full, as sysfs spells it.
+    std::optional<std::string> pci_address() const;
+    bool is_tap() const { return is("net_tap"); }
     /// It has no descriptors, filters or MTU setting: it moves whatever frames it is given.
     bool is_software() const;
     /// Its queues come from the device string, and frames for one that nobody polls would be lost.
@@ -25,7 +28,7 @@ public:
     /// The smallest mbuf that the driver accepts, whatever the MTU.
     unsigned least_buffer_size() const;
 
-    /// What can be told before probing: the kernel interface, the privilege, the MTU.
+    /// What can be told before probing: the link layer, the kernel interface, the privilege, the MTU.
     Result<> check(unsigned mtu) const;
     /// What to try when probing fails.
     std::string probe_remedy() const;
