@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace isthmus::cli {
@@ -26,6 +27,7 @@ Exit complain(const std::string& message, Exit status);
 
 Exit run(const std::string& config_file, const std::string& log_level);
 Exit check(const std::string& config_file, bool print);
+Exit doctor(const std::optional<std::string>& config_file, bool suggest, bool json);
 Exit show(const std::string& topic, const std::string& instance, bool json);
 Exit query(const QueryOptions& options, const std::string& instance, bool json);
 Exit multicast(const MulticastOptions& options, const std::string& instance);

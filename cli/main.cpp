@@ -43,6 +43,16 @@ Exit dispatch(int argc, char** argv) {
     check_command->add_flag("--print", json, "Write the effective configuration as JSON");
     check_command->callback([&] { status = check(file, json); });
 
+    bool suggest = false;
+    CLI::App* doctor_command = app.add_subcommand("doctor", "List this machine's devices, and check its set-up");
+    CLI::Option* doctor_file =
+        doctor_command->add_option("-c,--config", file, "Check this configuration against it")->type_name("FILE");
+    CLI::Option* doctor_json = doctor_command->add_flag("--json", json, "Write JSON");
+    doctor_command->add_flag("--suggest", suggest, "Write a starting configuration instead")
+        ->excludes(doctor_file, doctor_json);
+    doctor_command->callback(
+        [&] { status = doctor(doctor_file->empty() ? std::nullopt : std::optional{file}, suggest, json); });
+
     std::string topic;
 
     CLI::App* show_command = app.add_subcommand("show", "Show a running gateway's tables and counters");

@@ -3,6 +3,7 @@ unit_tests = {}
 subdir('config')
 subdir('dataplane')
 subdir('decode')
+subdir('doctor')
 subdir('lib')
 
 unit_programs = []

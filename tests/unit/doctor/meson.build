@@ -1,0 +1,1 @@
+unit_tests += {'doctor': [files('examination_test.cpp', 'suggestion_test.cpp'), [doctor]]}
