@@ -12,6 +12,7 @@ void ReceiveQueue::open(const HardwareQueue& hardware, const MemoryKeys& keys) {
     pair_ = hardware.pair();
     keys_ = MemoryKeys::Cursor{keys};
     posted_buffers_.assign(hardware.capacity().depth, nullptr);
+    posted_ = taken_ = 0;  // or a chain of another size could straddle the end of the slots
     chain_size_ = std::clamp<std::size_t>(hardware.capacity().depth / 4, 1, burst_size);
     for (std::size_t i = 0; i < chain_size_; ++i) {
         chain_[i] = {.next = i + 1 < chain_size_ ? &chain_[i + 1] : nullptr, .sg_list = &segments_[i], .num_sge = 1};
@@ -56,16 +57,20 @@ std::optional<Fault> ReceiveQueue::poll(Worker& worker, const Acceptance& accept
     for (std::size_t i = 0; i < std::min<std::size_t>(count, posted_ - taken_); ++i) {
         rte_prefetch0(data_of(slot(taken_ + i)));
     }
+    const std::uint64_t first = taken_;
     std::uint64_t bytes = 0;
+    std::optional<Fault> fault;
     for (const ibv_wc& work : std::span{space}.first(count)) {
         if (work.status != IBV_WC_SUCCESS) [[unlikely]] {
             if (work.status != IBV_WC_WR_FLUSH_ERR) {
                 worker.count_drop(Drop::completion_error);
             }
-            return Fault{Fault::Kind::receive, work.status, work.vendor_err};
+            fault = Fault{Fault::Kind::receive, work.status, work.vendor_err};
+            break;
         }
         if (work.wr_id != taken_ || taken_ == posted_) [[unlikely]] {
-            return Fault{Fault::Kind::poll, EPROTO};  // a receive queue completes in order
+            fault = Fault{Fault::Kind::poll, EPROTO};  // a receive queue completes in order
+            break;
         }
         rte_mbuf* const mbuf = slot(taken_++);
         const auto& area = *reinterpret_cast<const Grh*>(data_of(mbuf) - header_area_size);
@@ -79,8 +84,8 @@ std::optional<Fault> ReceiveQueue::poll(Worker& worker, const Acceptance& accept
         completion.mbuf = mbuf;
         bytes += mbuf->pkt_len;
     }
-    traffic_.add(count, bytes);
-    return refill();
+    traffic_.add(taken_ - first, bytes);
+    return fault ? fault : refill();
 }
 
 }  // namespace isthmus::verbs

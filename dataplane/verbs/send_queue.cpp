@@ -96,7 +96,7 @@ std::optional<Fault> SendQueue::post(Worker& worker, std::span<SendRequest> requ
 }
 
 std::optional<Fault> SendQueue::complete(Worker& worker) {
-    std::array<ibv_wc, 16> space;
+    std::array<ibv_wc, longest_chain> space;  // each frees at least one place, so one call makes room for any chain
     const int count = ibv_poll_cq(pair_->send_cq, space.size(), space.data());
     if (count < 0) [[unlikely]] {
         return Fault{Fault::Kind::poll, EIO};
