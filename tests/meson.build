@@ -2,6 +2,9 @@ gtest = dependency('gtest_main', required: get_option('tests'), include_type: 's
 gmock = dependency('gmock', required: get_option('tests'), include_type: 'system')
 rapidcheck = cpp.find_library('rapidcheck', required: get_option('tests'))
 
+# Linked into a program, these take the place of libibverbs' and libibumad's entry points.
+stand_in_adapter = files('unit/stand_in/adapter.cpp', 'unit/stand_in/data_path.cpp')
+
 if gtest.found() and gmock.found() and rapidcheck.found()
   subdir('unit')
 endif
@@ -29,5 +32,10 @@ google_benchmark = dependency('benchmark', required: get_option('tests'), includ
 if google_benchmark.found()
   benchmark('primitives',
     executable('primitives', 'bench/primitives.cpp', dependencies: [dataplane, google_benchmark], build_by_default: false),
+    timeout: 300)
+  benchmark('verbs-cost',
+    executable('verbs-cost', 'bench/verbs_cost.cpp', stand_in_adapter,
+      dependencies: [dataplane, google_benchmark],
+      build_by_default: false),
     timeout: 300)
 endif

@@ -4,5 +4,7 @@ unit_tests += {'dataplane': [
     'forwarding_test.cpp',
     'rig.cpp',
     'tables_test.cpp',
-  ),
+    'verbs_recovery_test.cpp',
+    'verbs_test.cpp',
+  ) + stand_in_adapter,
   [dataplane, cpp.find_library('rte_net_ring')]]}
