@@ -1,6 +1,7 @@
 unit_tests += {'lib': [
   files(
     'gid_table_test.cpp',
+    'kernel_gids_test.cpp',
     'memberships_exploration_test.cpp',
     'multicast_test.cpp',
     'neighbor_cache_test.cpp',
