@@ -24,7 +24,8 @@ std::optional<Guid> parse_guid(std::string_view text) {
     std::erase_if(digits, [&](char letter) { return !has_prefix && (letter == ':' || letter == '-'); });
     Guid guid;
     const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), guid.value, 16);
-    const bool is_whole = error == std::errc{} && *end == '\0' && (has_prefix || digits.size() == 16);
+    const bool is_whole =
+        error == std::errc{} && end == digits.data() + digits.size() && (has_prefix || digits.size() == 16);
     return is_whole && guid.value != 0 ? std::optional{guid} : std::nullopt;
 }
 
@@ -102,7 +103,11 @@ void read_port_number(const Value& value, PortDraft& draft) {
     if (is_verbs(value, draft) && draft.port.adapter.guid) {
         value.key().error("a GUID names one port by itself; remove 'port-number'");
     } else if (draft.type == PortType::verbs) {
-        assign(draft.port.adapter.port_number, read_number(value, 1, 254));
+        const auto number = read_number(value, 1, 254);
+        assign(draft.port.adapter.port_number, number);
+        if (!number) {
+            draft.port.adapter.device.clear();  // or it would be taken for the device's first port
+        }
     }
 }
 
@@ -131,7 +136,8 @@ void identify_adapter(const Value& place, PortDraft& draft) {
 void check_adapter_links(Draft& draft) {
     std::map<const PortDraft*, std::vector<InterfaceDraft*>> by_port;
     for (InterfaceDraft& interface : draft.interfaces) {
-        if (interface.is_on(PortType::verbs) && interface.is_on(LinkLayer::ethernet) &&
+        if (interface.is_on(PortType::verbs) && interface.is_on(LinkLayer::ethernet) && interface.name &&
+            interface.interface.ipoib->pkey == default_pkey &&
             interface.port->interface_count <= max_verbs_interfaces) {
             by_port[interface.port].push_back(&interface);
         }

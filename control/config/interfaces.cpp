@@ -31,8 +31,10 @@ void read_vrf(const Value& value, InterfaceDraft& draft) {
 void read_interface_vlan(const Value& value, InterfaceDraft& draft) {
     if (draft.is_on(LinkLayer::infiniband)) {
         value.key().error("InfiniBand has partitions instead of VLANs; use 'pkey'");
-    } else if (draft.is_on_fabric()) {
+    } else if (draft.is_on(LinkLayer::ethernet)) {
         value.key().error("on a roce port the VLAN belongs to the GID entry; move 'vlan' there");
+    } else if (draft.is_on_fabric()) {
+        value.key().error("on InfiniBand use 'pkey' instead; on RoCE move 'vlan' to the GID entry");
     } else {
         assign(draft.interface.vlan, read_vlan(value));
     }
@@ -77,9 +79,11 @@ std::string remedy_for_small_mtu(const Interface& interface, const Port& port) {
     }
     if (const unsigned fitting = ib_mtu_within(port.mtu); port.mtu != 0 && fitting < needed_ib_mtu) {
         return fmt::format(
-            "the mtu {} of port {} fits ib-mtu {}, less {} bytes of IPoIB header; raise the port's mtu "
+            "the mtu {} of port {} fits ib-mtu {}, less {} bytes of IPoIB header; raise {} "
             "to at least {}",
-            port.mtu, quote(port.name), fitting, ipoib_header_size, needed_ib_mtu + roce_overhead);
+            port.mtu, quote(port.name), fitting, ipoib_header_size,
+            port.type == PortType::verbs ? "the MTU of its network interface" : "the port's mtu",
+            needed_ib_mtu + roce_overhead);
     }
     if (interface.ipoib->ib_mtu < needed_ib_mtu) {
         return fmt::format("raise its ib-mtu to {}", needed_ib_mtu);
@@ -231,10 +235,12 @@ void read_interface(const Value& value, InterfaceDraft& draft) {
     Interface& interface = draft.interface;
     interface.position = value.key().position();
     interface.name = value.key().text();
-    draft.name = value.key();
 
     const Section section = keys.read(value, draft);
     section.require(value.key(), "port", "name one of 'ports'");
+    if (section.is_sound({"gid", "pkey", "qkey", "vrf"})) {
+        draft.name = value.key();  // only then can its link be compared with the others
+    }
     if (draft.is_on(PortType::ethernet) && section.is_sound({"vlan"})) {
         const Value* vlan = section.find("vlan");
         claim_vlan(vlan != nullptr ? *vlan : value.key(), draft);

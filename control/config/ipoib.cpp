@@ -40,9 +40,14 @@ void read_pkey(const Value& value, InterfaceDraft& draft, Ipoib& ipoib) {
     if (!ipoib.pkey.is_valid()) {
         value.error("pkey {} names partition 0, which is invalid; the default partition is {}", to_string(ipoib.pkey),
                     to_string(default_pkey));
-    } else if (draft.is_on(PortType::verbs) && draft.is_on(LinkLayer::ethernet) && ipoib.pkey != default_pkey) {
-        value.error("a RoCE adapter has only the default P_Key, {}; separate links by VLAN or by 'qkey'",
-                    to_string(default_pkey));
+    } else if (draft.is_on(PortType::verbs) && ipoib.pkey != default_pkey) {
+        // A later key may be the first to show that the adapter is for RoCE.
+        draft.root.deferred.emplace_back([value, &draft] {
+            if (draft.is_on(LinkLayer::ethernet)) {
+                value.error("a RoCE adapter has only the default P_Key, {}; separate links by VLAN or by 'qkey'",
+                            to_string(default_pkey));
+            }
+        });
     } else if (!ipoib.pkey.is_full_member() && draft.is_on(PortType::roce)) {  // on InfiniBand the port's table decides
         value.warning(
             "pkey {} makes the gateway a limited member, which other limited members cannot reach; a full "
@@ -91,8 +96,9 @@ bool check_fit(const Value& place, unsigned ib_mtu, const Port& port) {
     if (ib_mtu > largest) {
         place.error(
             "ib-mtu {0} does not fit: {0} + {1} bytes of RoCE headers = {2}, but port {3} has mtu {4}; "
-            "raise that to {2}, or use ib-mtu {5}",
-            ib_mtu, roce_overhead, ib_mtu + roce_overhead, quote(port.name), port.mtu, largest);
+            "raise {6} to {2}, or use ib-mtu {5}",
+            ib_mtu, roce_overhead, ib_mtu + roce_overhead, quote(port.name), port.mtu, largest,
+            port.type == PortType::verbs ? "the MTU of its network interface" : "that");
     }
     return ib_mtu <= largest;
 }

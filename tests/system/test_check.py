@@ -33,6 +33,13 @@ SPELLINGS = {
     "utf-16": GOOD.encode("utf-16"),
     "json": json.dumps(yaml.safe_load(GOOD)).encode(),
 }
+VERBS = """\
+version: 1
+ports:
+  fabric: {type: verbs, guid: "0002:C903:00A1:B2C3"}
+interfaces:
+  ib0: {port: fabric, pkey: 0x8001, addresses: [203.0.113.1/24, "2001:db8:f::1/64"]}
+"""
 MAIN = "main: {address: 192.0.2.1/24}"
 
 
@@ -57,6 +64,17 @@ def test_printed_configuration_loads_again_unchanged(check):
     printed = check(GOOD, "--print").stdout
     assert json.loads(printed)["interfaces"]["ib0"]["ib-mtu"] == 2048
     assert check(printed, "--print").stdout == printed
+
+
+def test_verbs_port_is_checked_and_printed_without_its_adapter(check):
+    printed = check(VERBS, "--print").stdout
+    assert json.loads(printed)["ports"]["fabric"]["guid"] == "0x0002c90300a1b2c3"
+    assert check(printed, "--print").stdout == printed
+
+
+def test_verbs_port_given_a_pci_address_is_told_where_to_find_its_name(check):
+    result = check(VERBS.replace('guid: "0002:C903:00A1:B2C3"', 'device: "0000:3b:00.0"'))
+    assert result.returncode == 2 and re.fullmatch(r"\S+:3:33: .*isthmus doctor.*\n", result.stderr), result.stderr
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)

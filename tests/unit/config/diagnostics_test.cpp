@@ -6,33 +6,9 @@
 namespace isthmus::config {
 namespace {
 
-using testing::AllOf;
 using testing::ElementsAre;
-using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::StartsWith;
-
-struct Case {
-    std::string text;
-    std::string cause;
-};
-
-void expect_one(std::vector<Diagnostic> Loaded::* kind, const std::vector<Case>& cases) {
-    for (auto [text, cause] : cases) {
-        SCOPED_TRACE(text);
-        const std::size_t caret = text.find('^');
-        ASSERT_NE(caret, std::string::npos);
-        const std::string before = text.substr(0, caret);
-        const auto place = fmt::format("{}:{}: ", std::ranges::count(before, '\n') + 1, caret - before.rfind('\n'));
-        const Loaded loaded = load_text(text.erase(caret, 1), "test.yaml");
-        EXPECT_THAT(lines(loaded.*kind), ElementsAre(AllOf(StartsWith(place), HasSubstr(cause))));
-        EXPECT_EQ(loaded.config.has_value(), kind == &Loaded::warnings);
-    }
-}
-
-void expect_errors(const std::vector<Case>& cases) {
-    expect_one(&Loaded::errors, cases);
-}
 
 std::string top(std::string_view rest) {
     return fmt::format("version: 1\n{}\n", rest);
@@ -113,10 +89,9 @@ TEST(Errors, TopLevel) {
 
 TEST(Errors, Ports) {
     expect_errors({
-        {port("type: ^verbs, port-number: 1, gids: {a: {}}"), "not supported by this version"},
         {port("type: ib-lab, ^gids: {a: {}}"), "one GID"},
         {port("type: ib-lab, mtu: ^351"), "too small for InfiniBand"},
-        {port("type: ^rocee"), "ethernet, roce or ib-lab"},
+        {port("type: ^rocee"), "ethernet, roce, verbs or ib-lab"},
         {top("ports: {^p: {device: d}}"), "'type' is missing"},
         {top("ports: {^p: {type: roce}}"), "'device' is missing"},
         {top("ports: {p: {type: roce, device: net_tap0,^iface=a}}"), "needs quotes"},

@@ -1,1 +1,3 @@
-unit_tests += {'config': [files('diagnostics_test.cpp', 'input_test.cpp', 'model_test.cpp'), [config]]}
+unit_tests += {'config': [
+  files('adapters_test.cpp', 'diagnostics_test.cpp', 'input_test.cpp', 'model_test.cpp'),
+  [config]]}

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <sstream>
 
 #include "control/config/load.hpp"
@@ -26,15 +27,40 @@ inline std::string printed(const Config& config) {
 }
 
 /// Fails the test unless the text has no error and survives being printed and loaded again.
-inline Config good(std::string_view text) {
-    const Loaded loaded = load_text(text, "test.yaml");
+inline Config good(std::string_view text, const AdapterProbe& probe = {}) {
+    const Loaded loaded = load_text(text, "test.yaml", probe);
     EXPECT_THAT(lines(loaded.errors), testing::IsEmpty()) << text;
     if (loaded.config) {
-        const Loaded again = load_text(printed(*loaded.config), "printed.json");
+        const Loaded again = load_text(printed(*loaded.config), "printed.json", probe);
         EXPECT_THAT(lines(again.errors), testing::IsEmpty());
         EXPECT_EQ(printed(again.config.value_or(Config{})), printed(*loaded.config));
     }
     return loaded.config.value();
+}
+
+/// A text with one fault, marked by a caret.
+struct Case {
+    std::string text;
+    std::string cause;
+};
+
+inline void expect_one(std::vector<Diagnostic> Loaded::* kind, const std::vector<Case>& cases,
+                       const AdapterProbe& probe = {}) {
+    for (auto [text, cause] : cases) {
+        SCOPED_TRACE(text);
+        const std::size_t caret = text.find('^');
+        ASSERT_NE(caret, std::string::npos);
+        const std::string before = text.substr(0, caret);
+        const auto place = fmt::format("{}:{}: ", std::ranges::count(before, '\n') + 1, caret - before.rfind('\n'));
+        const Loaded loaded = load_text(text.erase(caret, 1), "test.yaml", probe);
+        EXPECT_THAT(lines(loaded.*kind),
+                    testing::ElementsAre(testing::AllOf(testing::StartsWith(place), testing::HasSubstr(cause))));
+        EXPECT_EQ(loaded.config.has_value(), kind == &Loaded::warnings);
+    }
+}
+
+inline void expect_errors(const std::vector<Case>& cases, const AdapterProbe& probe = {}) {
+    expect_one(&Loaded::errors, cases, probe);
 }
 
 /// A file with an Ethernet port `lan` and a RoCE port `fabric`, and then `rest`.
