@@ -291,7 +291,7 @@ void compare(benchmark::State& state, Gateway* gateway, Direction direction) {
 }  // namespace
 }  // namespace isthmus::test
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
     using namespace isthmus;
     using namespace isthmus::test;
     benchmark::Initialize(&argc, argv);
@@ -312,4 +312,7 @@ int main(int argc, char** argv) {
         benchmark::RegisterBenchmark(name, compare, &gateway, direction)->Arg(64)->Arg(1400)->Iterations(1000);
     }
     benchmark::RunSpecifiedBenchmarks();
+} catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
 }

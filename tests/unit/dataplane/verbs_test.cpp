@@ -10,7 +10,6 @@ namespace {
 using stand_in::Datagram;
 using testing::ElementsAre;
 using testing::HasSubstr;
-using testing::IsEmpty;
 using testing::SizeIs;
 
 class Verbs : public VerbsRig {
