@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "dataplane/kernel/capabilities.hpp"
 #include "lib/base/format.hpp"
 
 namespace isthmus::verbs {
@@ -15,27 +16,38 @@ namespace {
 using Region = MemoryKeys::Region;
 
 /// A pool lies in one piece for each page at worst. Pieces that touch are joined.
-std::vector<Region> pool_memory() {
+void add_piece(rte_mempool* /*pool*/, void* list, rte_mempool_memhdr* piece, unsigned /*index*/) {
+    auto& pieces = *static_cast<std::vector<Region>*>(list);
+    const auto begin = reinterpret_cast<std::uintptr_t>(piece->addr);
+    if (pieces.empty() || pieces.back().begin + pieces.back().size != begin) {
+        pieces.push_back({begin});
+    }
+    pieces.back().size += piece->len;
+}
+
+void note_highest(rte_mempool* pool, void* highest, void* object, unsigned /*index*/) {
+    auto& end = *static_cast<std::uintptr_t*>(highest);
+    end = std::max(end, reinterpret_cast<std::uintptr_t>(object) + pool->elt_size);
+}
+
+// DPDK reserves for the worst case, which on small pages is up to twice what it fills. Registering would pin it all.
+void add_pool(rte_mempool* pool, void* list) {
     std::vector<Region> pieces;
-    rte_mempool_walk(
-        [](rte_mempool* pool, void* list) {
-            const auto add = [](rte_mempool* /*pool*/, void* into, rte_mempool_memhdr* piece, unsigned /*index*/) {
-                static_cast<std::vector<Region>*>(into)->push_back(
-                    {reinterpret_cast<std::uintptr_t>(piece->addr), piece->len});
-            };
-            rte_mempool_mem_iter(pool, add, list);
-        },
-        &pieces);
-    std::ranges::sort(pieces, {}, &Region::begin);
-    std::vector<Region> joined;
+    std::uintptr_t end = 0;
+    rte_mempool_mem_iter(pool, add_piece, &pieces);
+    rte_mempool_obj_iter(pool, note_highest, &end);
     for (const Region& piece : pieces) {
-        if (!joined.empty() && joined.back().begin + joined.back().size == piece.begin) {
-            joined.back().size += piece.size;
-        } else {
-            joined.push_back(piece);
+        if (piece.begin < end) {
+            static_cast<std::vector<Region>*>(list)->push_back({piece.begin, std::min(piece.size, end - piece.begin)});
         }
     }
-    return joined;
+}
+
+std::vector<Region> pool_memory() {
+    std::vector<Region> regions;
+    rte_mempool_walk(add_pool, &regions);
+    std::ranges::sort(regions, {}, &Region::begin);
+    return regions;
 }
 
 Error explain_refusal(int number, const std::vector<Region>& regions) {
@@ -43,13 +55,12 @@ Error explain_refusal(int number, const std::vector<Region>& regions) {
                                                     [](const Region& region) { return region.size; });
     rlimit locked{};
     getrlimit(RLIMIT_MEMLOCK, &locked);
-    const std::string remedy =
-        locked.rlim_cur < bytes
-            ? fmt::format(
-                  "without CAP_IPC_LOCK this process may lock only {} KiB; raise that with `ulimit -l "
-                  "unlimited`, or LimitMEMLOCK=infinity in its unit",
-                  locked.rlim_cur >> 10)
-            : "see the kernel's log, and check that the machine has that much memory free";
+    const std::string remedy = locked.rlim_cur != RLIM_INFINITY && !kernel::has_capability(CAP_IPC_LOCK)
+                                   ? fmt::format(
+                                         "this process may lock only {} KiB; raise that with `ulimit -l unlimited`, or "
+                                         "LimitMEMLOCK=infinity in its unit",
+                                         locked.rlim_cur >> 10)
+                                   : "see the kernel's log, and check that the machine has that much memory free";
     return {fmt::format("the adapter refuses to register {} MiB of packet buffers ({}); {}", (bytes >> 20) + 1,
                         system_cause(number), remedy)};
 }

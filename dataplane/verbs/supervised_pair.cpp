@@ -255,7 +255,8 @@ Result<> SupervisedPair::stand_still(Instant now) {
         return {};
     }
     // A flush only says that something else went wrong.
-    if (const auto fault = queues_.take_fault(); fault && (error_.empty() || fault->code != IBV_WC_WR_FLUSH_ERR)) {
+    if (const auto fault = queues_.take_fault();
+        fault && (error_.empty() || fault->kind < Fault::Kind::send || fault->code != IBV_WC_WR_FLUSH_ERR)) {
         error_ = to_string(*fault);
     }
     if (const std::string cause = std::exchange(error_, {}); !cause.empty()) {

@@ -12,7 +12,9 @@ from iblab.guest_adapter import DEVICE
 from linux_site import IB0, IPOIB_LINKS, LAN, LinuxSite, configuration, qpn_in
 
 KERNEL_ADDRESS = "198.18.3.3"
-ON_THE_ADAPTER = {"ports": {"fabric": {"type": "verbs", "device": DEVICE}},
+HUGEPAGES = 400  # an emulated CPU takes ten seconds to fault the same memory in by small pages
+ON_THE_ADAPTER = {"hugepages": True,
+                  "ports": {"fabric": {"type": "verbs", "device": DEVICE}},
                   "interfaces": {link.name: {"qpn": None} for link in IPOIB_LINKS}}
 LIVE_OBJECTS = [f"live_user_{kind}" for kind in ("ahs", "cqs", "qps", "mrs", "attachments")]
 
@@ -27,6 +29,7 @@ class InfinibandSite(LinuxSite):
             ethernet={f"to-{name}": nic for name, nic in nics.items()}))
         self.adapter = self.machine.adapter
         hide_unused_drivers(self.machine)
+        self.machine.run(f"echo {HUGEPAGES} >/proc/sys/vm/nr_hugepages")
 
     def make_gateway(self, *changes):
         base = configuration()
