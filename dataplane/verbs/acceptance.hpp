@@ -7,6 +7,7 @@
 #include "dataplane/fabric/fabric_port.hpp"
 #include "lib/base/drop.hpp"
 #include "lib/roce/header_area.hpp"
+#include "lib/roce/kernel_gids.hpp"
 
 namespace isthmus::verbs {
 
@@ -68,8 +69,8 @@ private:
             if (completion.source == qpn && own.entry.key.gid == header.source) {
                 return Drop::own_multicast;
             }
-            if (best == nullptr ? own.entry.reaches(header.source)
-                                : !best->entry.is_on_link(header.source) && own.entry.is_on_link(header.source)) {
+            if (takes_multicast_from(own.entry, header.source) &&
+                (best == nullptr || (!best->entry.is_on_link(header.source) && own.entry.is_on_link(header.source)))) {
                 best = &own;
             }
         }

@@ -32,8 +32,8 @@ bool resembles(const SelectedGid& own, const KernelGid& other) {
         return true;
     }
     const bool shares_wire = !other.is_hidden() && other.key.vlan == own.kernel.key.vlan;
-    return !shares_wire &&
-           (own.entry.reaches(other.key.gid) || GidEntry{other.key, other.prefix_length}.is_on_link(own.entry.key.gid));
+    return !shares_wire && (takes_multicast_from(own.entry, other.key.gid) ||
+                            GidEntry{other.key, other.prefix_length}.is_on_link(own.entry.key.gid));
 }
 
 }  // namespace

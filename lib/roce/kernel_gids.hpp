@@ -33,6 +33,11 @@ struct SelectedGid {
     KernelGid kernel;
 };
 
+/// Every VLAN has the link-local subnet, so such a source does not show that a packet came by this entry's.
+inline bool takes_multicast_from(const GidEntry& entry, const Gid& source) {
+    return entry.reaches(source) && (!source.is_link_local() || entry.key.gid.is_link_local());
+}
+
 /// A completion names no VLAN, MAC or GID index, and for multicast not even an address of ours. Fails if that leaves
 /// the packets of another entry indistinguishable, unless the link's Q_Key is its own and so keeps them out.
 Result<> check_distinct(std::span<const SelectedGid> accepted, std::span<const KernelGid> table, bool has_own_qkey);
