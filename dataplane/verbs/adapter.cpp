@@ -173,6 +173,11 @@ Result<> Adapter::identify() {
 }
 
 Result<PortInfo> Adapter::query_port() const {
+    // A driver that cannot take a device from its users, such as rxe, sends no event and waits until they close it.
+    if (const std::filesystem::path node = context()->device->dev_path;
+        !is_present(node) && is_present(node.parent_path())) {
+        return fail("the device is being removed");
+    }
     ibv_port_attr port{};
     if (const int status = ibv_query_port(context(), name_.port_number, &port); status != 0) {
         return fail("cannot query the port: {}", system_cause(status));
