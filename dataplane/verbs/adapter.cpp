@@ -82,6 +82,7 @@ KernelGid describe(const ibv_gid_entry& entry, const std::map<unsigned, kernel::
         row.key.vlan = interface.vlan;
         row.prefix_length = address != interface.addresses.end() ? address->gid_length() : derived.prefix_length;
         row.interface = printable(interface.name);
+        row.mtu = interface.mtu;
     }
     return row;
 }

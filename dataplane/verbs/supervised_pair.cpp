@@ -5,6 +5,7 @@
 #include "lib/base/back_off.hpp"
 #include "lib/base/format.hpp"
 #include "lib/base/random.hpp"
+#include "lib/roce/mtu.hpp"
 
 namespace isthmus::verbs {
 namespace {
@@ -17,6 +18,15 @@ constexpr Duration longest_stall = 2s;
 constexpr Duration error_memory = 10s;
 constexpr BackOff restart_delay{2ms, 1s};
 constexpr Duration attachment_interval = 1s;
+
+/// The port's MTU says nothing about a VLAN's, which may be smaller.
+Result<KernelGid> if_fits(unsigned ib_mtu, const KernelGid& row) {
+    if (row.mtu != 0 && row.mtu < ib_mtu + roce_overhead) {
+        return fail("the link's ib-mtu is {}, but {} has MTU {}; raise that to {}, or lower 'ib-mtu' on all nodes",
+                    ib_mtu, row.interface, row.mtu, ib_mtu + roce_overhead);
+    }
+    return row;
+}
 
 }  // namespace
 
@@ -136,7 +146,7 @@ Result<> SupervisedPair::accept(const QueuePair::Attributes& attributes) {
     std::vector<SelectedGid> selected;
     Error missing{"the queue pair has no GID entry"};
     for (const GidIndex index : attributes.entries) {
-        if (const auto found = surroundings_.gids.locate(index)) {
+        if (const auto found = surroundings_.gids.locate(index).and_then(std::bind_front(if_fits, attributes.mtu))) {
             const GidEntry& entry = *surroundings_.gids.table().find(index);
             selected.push_back({entry, *found});
             acceptance.entries.push_back({index, entry, is_roce ? entry.key.network_type() : NetworkType::infiniband});

@@ -14,6 +14,7 @@ struct KernelGid {
     std::uint8_t prefix_length = 128;
     unsigned interface_index = 0;
     std::string interface;  // empty if it is in another network namespace, which hides its MAC, VLAN and prefix too
+    unsigned mtu = 0;       // the interface's; zero is unknown
 
     bool is_hidden() const { return interface.empty(); }
     bool operator==(const KernelGid&) const = default;
