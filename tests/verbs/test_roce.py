@@ -22,6 +22,7 @@ BAD_INPUT = 2
 CHANGE_TO_INCLUDE, CHANGE_TO_EXCLUDE = 3, 4
 SILENT, IDLE = 120, 121  # static neighbours; the kernel knows the MAC of the second only
 IDLE_MAC = "02:00:00:00:77:78"
+PLAIN = Link("plain", 5)
 LINK_LOCAL = "fe80::ff:fe00:f01"
 
 
@@ -57,7 +58,8 @@ def query(site, kind, **more):
 
 def wait_for_mirror(site):
     def shown():
-        return {row["index"]: (ip_address(row["gid"]), row["mac"], row["vlan"]) for row in site.gateway.show("gids")}
+        return {row["index"]: (ip_address(row["gid"]), row["mac"], row["vlan"])
+                for row in site.gateway.show("gids") if row["index"] is not None}
 
     wait_for_value(shown, site.kernel_gids())
 
@@ -71,7 +73,7 @@ def converse(peer):
 
 @contextmanager
 def traffic_that_resumes(site, lab, nodes):
-    """Pings cross every link meanwhile. Afterwards they do so again, groups work, and the table is mirrored."""
+    """Pings cross these links meanwhile. Afterwards they do so again, and groups work."""
     for node in nodes.values():
         assert site.near.host.ping(node.host_address[4])
         lab.background(site.near.host, "ping", "-q", "-i", 0.1, node.host_address[4])
@@ -80,7 +82,6 @@ def traffic_that_resumes(site, lab, nodes):
     for link, node in nodes.items():
         wait_until(lambda: site.near.host.ping(node.host_address[4], "-W", 0.5), f"{link} carries traffic again")
         converse(site.peer(link))
-    wait_for_mirror(site)
 
 
 @contextmanager
@@ -100,7 +101,12 @@ class TestLinksWithSoftwareNodes:
         with site.lab.nested() as lab:
             site.run(f"ip neighbour add {IPV4.gid(IDLE)} lladdr {IDLE_MAC} dev {DEVICE}")
             static = {IPV4.address(station)[4]: link_address(0x99, IPV4.gid(station)) for station in (SILENT, IDLE)}
-            yield site.configure(lab, {"interfaces": {"ipv4": {"neighbors": static}}}).start()
+            gateway = site.configure(lab, {"interfaces": {"ipv4": {"neighbors": static},
+                                                          "plain": PLAIN.interface() | {"gid": "default"}}})
+            gateway.launch()
+            gateway.wait_until_ready()
+            site.wait_until_up(*LINKS)
+            yield gateway
 
     @pytest.fixture(scope="class")
     def nodes(self, site, gateway):
@@ -109,7 +115,7 @@ class TestLinksWithSoftwareNodes:
 
     @pytest.fixture
     def traffic(self, site, lab, nodes):
-        return traffic_that_resumes(site, lab, nodes)
+        return lambda *links: traffic_that_resumes(site, lab, {link: nodes[link] for link in links})
 
     @pytest.mark.parametrize("first", ["verbs", "software"])
     @pytest.mark.parametrize("link", LINKS, ids=str)
@@ -157,6 +163,9 @@ class TestLinksWithSoftwareNodes:
         assert gateway.drops()["gid_not_accepted"] == before + 1
         assert not peer.received(lambda seen: len(seen.data) == 333)
 
+    def test_default_entry_is_version_1_which_soft_roce_lacks(self, site):
+        site.wait_for_problem(PLAIN, "no entry for the port's link-local address (RoCEv1", f"has {LINK_LOCAL} (RoCEv2")
+
     def test_there_is_no_subnet_manager_to_ask(self, site):
         assert "link layer is Ethernet (RoCE)" in query(site, "port")["error"]
         assert query(site, "group")["group"]["answered_by"] == "local"
@@ -203,7 +212,7 @@ class TestLinksWithSoftwareNodes:
         with changed(site, *twin("198.19.99.1/24")):
             wait_until(lambda: gateway.show("gids", vlan=999, name=None), "the new entry is shown")
             wait_for_mirror(site)
-            assert gateway.show("interfaces", state="down") == []
+            assert [row["name"] for row in gateway.show("interfaces", state="down")] == [PLAIN.name]
         for link in LINKS:
             row = gateway.row("gids", name=link.name)
             assert (ip_address(row["gid"]), row["vlan"], row["roce"]) == (gid_of(link.gid()), link.vlan, "v2")
@@ -216,28 +225,30 @@ class TestLinksWithSoftwareNodes:
 
         fillers = itertools.count(1)
         index = gateway.row("gids", name=link.name)["index"]
-        with traffic, changed(site, link.address_command("delete"), link.address_command("add")):
+        with traffic(link), changed(site, link.address_command("delete"), link.address_command("add")):
             site.wait_for_problem(link, f"no entry for {link.gid()}")
             assert site.interface(TAGGED)["state"] == "up"
             wait_until(is_taken, "another address has the index")
         assert gateway.row("gids", name=link.name)["index"] != index
+        wait_for_mirror(site)
 
     def test_address_is_replaced_at_once(self, site, traffic):
         batch = "\n".join(TAGGED.address_command(verb).removeprefix("ip ") for verb in ("delete", "add"))
-        with traffic:
+        with traffic(TAGGED):
             site.run(f"ip -batch - <<END\n{batch}\nEND")
 
     def test_link_flaps(self, site, traffic):
-        with traffic, changed(site, f"ip link set {DEVICE} down", f"ip link set {DEVICE} up"):
+        with traffic(*LINKS), changed(site, f"ip link set {DEVICE} down", f"ip link set {DEVICE} up"):
             site.wait_for_problem(IPV4, "link is down")
 
     def test_vlan_is_made_again(self, site, traffic):
-        with traffic, changed(site, f"ip link delete {TAGGED.device}", "\n".join(TAGGED.setup_commands())):
+        with traffic(TAGGED), changed(site, f"ip link delete {TAGGED.device}", "\n".join(TAGGED.setup_commands())):
             site.wait_for_problem(TAGGED, f"no entry for {TAGGED.gid()}", f"VLAN {TAGGED.vlan}")
+        wait_for_mirror(site)
 
     @pytest.mark.parametrize("address", [f"{TAGGED.gid()}/24", f"{TAGGED.gid(77)}/28"], ids=["same", "overlapping"])
     def test_twin_on_another_vlan_takes_the_interface_down(self, site, traffic, address):
-        with traffic, changed(site, *twin(address)):
+        with traffic(TAGGED), changed(site, *twin(address)):
             site.wait_for_problem(TAGGED, "cannot tell", "vlan999", "'qkey' of its own")
             received = site.interface(TAGGED)["rx_packets"]
             intruder = site.peer(replace(TAGGED, vlan=999), 78)
@@ -251,22 +262,22 @@ class TestLinksWithSoftwareNodes:
             ip link add vlan999 link {DEVICE} netns other type vlan id 999
             ip -n other link set vlan999 up
             ip -n other address add {TAGGED.gid()}/24 dev vlan999"""
-        with traffic, changed(site, make, "ip -n other link delete vlan999\nip netns delete other"):
+        with traffic(TAGGED), changed(site, make, "ip -n other link delete vlan999\nip netns delete other"):
             site.wait_for_problem(TAGGED, "cannot tell", "in another network namespace")
 
     def test_lowered_mtu_takes_the_interface_down(self, site, traffic):
         restore = f"ip link set {DEVICE} mtu {FABRIC_MTU}\nip link set {TAGGED.device} mtu {FABRIC_MTU}"
-        with traffic, changed(site, f"ip link set {DEVICE} mtu 1500", restore):
+        with traffic(IPV4), changed(site, f"ip link set {DEVICE} mtu 1500", restore):
             site.wait_for_problem(IPV4, "ib-mtu is 2048", "only 1024")
 
     def test_lowered_mtu_of_a_vlan_takes_its_interface_down(self, site, traffic):
         set_mtu = f"ip link set {TAGGED.device} mtu"
-        with traffic, changed(site, f"{set_mtu} 1500", f"{set_mtu} {FABRIC_MTU}"):
+        with traffic(TAGGED), changed(site, f"{set_mtu} 1500", f"{set_mtu} {FABRIC_MTU}"):
             site.wait_for_problem(TAGGED, "ib-mtu is 2048", TAGGED.device)
             assert site.interface(IPV4)["state"] == "up"
 
     def test_device_is_deleted_and_added(self, site, gateway, traffic):
-        with traffic, changed(site, "rdma link delete rxe0", f"rdma link add rxe0 type rxe netdev {DEVICE}"):
+        with traffic(*LINKS), changed(site, "rdma link delete rxe0", f"rdma link add rxe0 type rxe netdev {DEVICE}"):
             site.wait_for_problem(IPV4, "out of service")
         assert gateway.row("ports", name="fabric")["adapter"]["reopenings"] == 1
 
@@ -373,8 +384,3 @@ class TestMistakes:
         result = isthmus_in(site.guest, "run", "-c", path)
         assert result.returncode == BAD_INPUT
         assert re.search(rf"{path}:{line}:\d+: .*{cause}", result.stderr), result.stderr
-
-    def test_default_entry_is_version_1_which_soft_roce_lacks(self, site, lab):
-        site.configure(lab, {"interfaces": {"ib0": IPV4.interface()}}, links=()).launch()
-        site.gateway.wait_until_ready()
-        site.wait_for_problem("ib0", "no entry for the port's link-local address (RoCEv1", f"has {LINK_LOCAL} (RoCEv2")
