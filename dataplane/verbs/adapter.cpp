@@ -82,6 +82,7 @@ KernelGid describe(const ibv_gid_entry& entry, const std::map<unsigned, kernel::
         row.key.vlan = interface.vlan;
         row.prefix_length = address != interface.addresses.end() ? address->gid_length() : derived.prefix_length;
         row.interface = printable(interface.name);
+        row.mtu = interface.mtu;
     }
     return row;
 }
@@ -173,6 +174,11 @@ Result<> Adapter::identify() {
 }
 
 Result<PortInfo> Adapter::query_port() const {
+    // A driver that cannot take a device from its users, such as rxe, sends no event and waits until they close it.
+    if (const std::filesystem::path node = context()->device->dev_path;
+        !is_present(node) && is_present(node.parent_path())) {
+        return fail("the device is being removed");
+    }
     ibv_port_attr port{};
     if (const int status = ibv_query_port(context(), name_.port_number, &port); status != 0) {
         return fail("cannot query the port: {}", system_cause(status));

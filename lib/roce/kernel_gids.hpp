@@ -14,6 +14,7 @@ struct KernelGid {
     std::uint8_t prefix_length = 128;
     unsigned interface_index = 0;
     std::string interface;  // empty if it is in another network namespace, which hides its MAC, VLAN and prefix too
+    unsigned mtu = 0;       // the interface's; zero is unknown
 
     bool is_hidden() const { return interface.empty(); }
     bool operator==(const KernelGid&) const = default;
@@ -32,6 +33,11 @@ struct SelectedGid {
     GidEntry entry;
     KernelGid kernel;
 };
+
+/// Every VLAN has the link-local subnet, so such a source does not show that a packet came by this entry's.
+inline bool takes_multicast_from(const GidEntry& entry, const Gid& source) {
+    return entry.reaches(source) && (!source.is_link_local() || entry.key.gid.is_link_local());
+}
 
 /// A completion names no VLAN, MAC or GID index, and for multicast not even an address of ours. Fails if that leaves
 /// the packets of another entry indistinguishable, unless the link's Q_Key is its own and so keeps them out.
