@@ -7,8 +7,8 @@ ports:
     type: ethernet
     device: net_tap0,iface=lan0
   fabric:
-    type: ib-lab                   # wired to the lab's switch: see docs/lab.md
-    device: net_af_packet0,iface=ib0wire,framesz=4096
+    type: verbs                    # see docs/verbs.md
+    device: mlx5_0
 
 interfaces:
   eth0:
@@ -16,12 +16,10 @@ interfaces:
     addresses: [198.51.100.1/24, "2001:db8:a::1/64"]
   ib0:                             # its Q_Key and MTU come from the subnet manager
     port: fabric
-    qpn: 0x48                      # keeps the link address over restarts
     addresses: [203.0.113.1/25, "2001:db8:f::1/64"]
   storage:                         # down until the port has this P_Key
     port: fabric
     pkey: 0x8010
-    qpn: 0x49
     addresses: [203.0.113.129/25]
 
 routes:

@@ -233,18 +233,18 @@ def assert_reachable(site, link=IB0):
         site.assert_answered(link, LAN, version)
 
 
-def groups_of(link, addresses):
+def groups_of(link, own):
     """Broadcast, all-nodes, and the solicited-node group, which takes the address's last bytes."""
-    groups = [BROADCAST, "ff02::1", f"ff02::1:ff00:{addresses[6].split(':')[-1]}"] if 6 in addresses else [BROADCAST]
+    groups = [BROADCAST, "ff02::1", f"ff02::1:ff00:{own[6].split(':')[-1]}"] if 6 in own else [BROADCAST]
     return [mgid(group, link.pkey) for group in groups]
 
 
 def wait_until_both_are_members(site):
     """Asks saquery, since traffic can flow on forwarding entries that are left over."""
     for link in IPOIB_LINKS:
-        for host, addresses in ("gateway", link.gateway), ("guest", link.node):
+        for host, own in ("gateway", link.gateway), ("guest", link.node):
             gid = site.fabric.port(host).gid
-            for group in groups_of(link, addresses):
+            for group in groups_of(link, own):
                 wait_until(lambda: site.fabric.members(group).get(gid, 0) & FULL_MEMBER, f"the {host} is in {group}")
 
 

@@ -6,7 +6,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path += [str(ROOT / "lab"), str(ROOT / "tests/system"), str(ROOT / "tests/infiniband")]
-pytest.register_assert_rewrite("harness", "cluster", "linux_site", "scripted_host", "guest_gateway", "infiniband_site")
+pytest.register_assert_rewrite("harness", "cluster", "linux_site", "scripted_host", "guest_gateway", "infiniband_site",
+                               "roce_site")
 
 from harness.environment import require_root, require_tool  # noqa: E402
 from harness.lab import Lab  # noqa: E402

@@ -22,7 +22,7 @@ def hide_unused_drivers(guest):
     guest.run(f"""set -e
         mkdir /run/drivers
         cd {_DRIVERS}/pmds-*
-        cp -L librte_net_af_packet.so.*.* librte_mempool_ring.so.*.* librte_bus_vdev.so.*.* librte_bus_pci.so.*.* /run/drivers
+        for name in net_af_packet mempool_ring bus_vdev bus_pci; do cp -L librte_$name.so.*.* /run/drivers; done
         mount --bind /run/drivers "$PWD"
     """)
 

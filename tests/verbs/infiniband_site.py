@@ -68,7 +68,7 @@ class InfinibandSite(LinuxSite):
                 self.wait_until_answered(LAN, link, version)
 
     def assert_no_buffer_is_lost(self):
-        """At rest the adapter's port has its receive queues posted, less the start of a chain, and nothing else is out."""
+        """At rest only the receive queues hold any. Each may lack less than one chain."""
         __tracebackhide__ = True
         port = self.port()
         full = port["rx_queues"] * port["adapter"]["queue_depth"]

@@ -1,5 +1,6 @@
 """What the fabric and the adapter do to a running gateway. It recovers from each without a restart."""
 import socket
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -60,13 +61,19 @@ def test_tcp_outlives_a_failover_that_changes_the_guests_lid(ib):
     ib.wait_until_forwarding(IPOIB_LINKS)
     ib.fabric.start_standby()
     with ExitStack() as stack:
-        connections = [stack.enter_context(ib.connection(LAN, link, version)) for link, version in [(IB0, 6), (BLUE, 4)]]
+        connections = [stack.enter_context(ib.connection(LAN, link, version))
+                       for link, version in [(IB0, 6), (BLUE, 4)]]
         with streaming(connections):
+            ib.fabric.clear_records()
             ib.fabric.fail_over(lids={"guest": 100})
+            manager_is_up = time.monotonic()
             for link in IB0, BLUE:
                 for address in link.node.values():
                     wait_for_value(lambda: ib.neighbor(address, "lid"), 100)
             wait_until_both_are_members(ib)
+    in_time = {str(each.gid) for each in ib.fabric.sa_requests("gateway")
+               if each.status == 0 and (each.is_join or each.is_path_query) and each.time < manager_is_up + 2}
+    assert in_time >= {str(ib.fabric.port("guest").gid), *groups_of(IB0, IB0.gateway), *groups_of(BLUE, BLUE.gateway)}
     assert ib.gateway.ask(query="port", port="fabric")["port"]["manager_lid"] == ib.fabric.port("gateway").sm_lid
     assert_reachable(ib)
 

@@ -97,7 +97,8 @@ def test_port_is_found_by_its_guid_and_workers_share_it_in_order(ib):
             receiver.bind((LAN.node[4], ECHO_PORT))
             receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
             ib.guest.run(f"""bash -c 'for flow in $(seq {flows}); do for number in $(seq {count}); do echo $number; done \\
-                             >/dev/udp/{LAN.node[4]}/{ECHO_PORT}; done'""")
+                             >/dev/udp/{LAN.node[4]}/{ECHO_PORT}
+                             done'""")
             arrived = {}
             for _ in range(flows * count):
                 number, source = receiver.recvfrom(16)

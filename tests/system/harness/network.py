@@ -29,12 +29,16 @@ class End:
         self.namespace.connect("lan", self.host, "eth0")
         self.attach_host()
 
-    def configure(self, *changes, framing=Framing.V2_IPV4, vlan=None, mtu=2200):
+    def configure(self, *changes, **link):
+        self.gateway = self.lab.gateway(self.namespace, self.configuration(**link), *changes)
+        return self.gateway
+
+    def configuration(self, framing=Framing.V2_IPV4, vlan=None, mtu=2200):
         other = 3 - self.number
         versions = (4, 6) if mtu >= 2144 else (4,)
         far_lan = {4: f"198.18.{other}.0/24", 6: f"2001:db8:{other}::/64"}
         entry = {"address": with_prefix(underlay_address(framing, self.number)), "roce": framing.version, "vlan": vlan}
-        self.gateway = self.lab.gateway(self.namespace, {
+        return {
             "ports": {
                 "lan": {"type": "ethernet", "device": af_packet(0, "lan")},
                 "fabric": {"type": "roce", "device": af_packet(1, "fabric", mtu), "mtu": mtu, "gids": {"main": entry}},
@@ -44,8 +48,7 @@ class End:
                 "ib0": {"port": "fabric", "addresses": [with_prefix(self.ipoib_address[v]) for v in versions]},
             },
             "routes": [{"to": far_lan[version], "via": ipoib_addresses(other)[version]} for version in versions],
-        }, *changes)
-        return self.gateway
+        }
 
 
 class Network:
