@@ -11,7 +11,11 @@ IpoibLink::IpoibLink(Attachment attachment, Settings settings)
     : Link(attachment.services, attachment.interface),
       attachment_(std::move(attachment)),
       settings_(std::move(settings)),
-      paths_(attachment_, [this] { std::ranges::for_each(groups_, &Groups::on_peer_change); }) {
+      paths_(attachment_, [this] { std::ranges::for_each(groups_, &Groups::on_peer_change); }),
+      retry_timer_(attachment_.services.loop, [this] {
+          reconfigure();
+          paths_.refresh();
+      }) {
     if (attachment_.port.fabric().check_active()) {
         update_key();
     }
@@ -166,6 +170,7 @@ void IpoibLink::on_broadcast_lost() {
 }
 
 void IpoibLink::reconfigure() {
+    retry_timer_.fire_at(std::nullopt);
     attachment_.mtu = 0;
     if (!key_ || !parameters_ || !attachment_.port.fabric().check_active()) {
         attachment_.queue_pair->reset();
@@ -173,6 +178,7 @@ void IpoibLink::reconfigure() {
                    {*key_, parameters_->qkey, parameters_->mtu, settings_.entries, settings_.has_own_qkey});
                !configured) {
         report(configured.error());
+        retry_timer_.fire_in(std::chrono::seconds{2});  // an adapter may have been busy
     } else {
         attachment_.mtu = std::min<std::uint16_t>(settings_.mtu_limit, parameters_->mtu - sizeof(IpoibHeader));
         if (!std::exchange(reported_, {}).empty()) {

@@ -81,6 +81,7 @@ private:
     bool port_active_ = false;
     std::string problem_ = "the broadcast group is not joined yet";
     std::string reported_;
+    Trigger retry_timer_;
 };
 
 }  // namespace isthmus

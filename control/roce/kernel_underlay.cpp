@@ -4,6 +4,7 @@
 
 #include "control/log.hpp"
 #include "dataplane/verbs/verbs_port.hpp"
+#include "lib/base/hash.hpp"
 
 namespace isthmus {
 namespace {
@@ -48,7 +49,10 @@ void KernelUnderlay::add_holder(PathHolder& holder, GidIndex index, const GidEnt
 }
 
 void KernelUnderlay::resolve(const AddressVector& to, const GidEntry& entry, Answer answer) {
-    const auto resolver = port_.resolver_for(to);
+    // Without a label ConnectX picks a random UDP port for each handle, and a new handle would reorder its flows.
+    AddressVector labelled = to;
+    labelled.flow_label = (mix(to.gid.bytes, mix(entry.key.gid.bytes, 0)) & 0xfffff) | 1;
+    const auto resolver = port_.resolver_for(labelled);
     if (!resolver) {
         answer(failure_of(resolver));
         return;

@@ -173,7 +173,7 @@ Result<> Adapter::identify() {
     return domain_ ? Result<>{} : fail("cannot allocate a protection domain: {}", system_cause());
 }
 
-Result<PortInfo> Adapter::query_port() const {
+Result<PortInfo> Adapter::query_port(const std::vector<Pkey>* pkeys) const {
     // A driver that cannot take a device from its users, such as rxe, sends no event and waits until they close it.
     if (const std::filesystem::path node = context()->device->dev_path;
         !is_present(node) && is_present(node.parent_path())) {
@@ -197,6 +197,10 @@ Result<PortInfo> Adapter::query_port() const {
     info.manager = {port.sm_lid};
     info.manager_level = port.sm_sl;
     info.rate = rate_of(port);
+    if (pkeys != nullptr) {
+        info.pkeys = *pkeys;
+        return info;
+    }
     for (int index = 0; index < port.pkey_tbl_len; ++index) {
         __be16 pkey = 0;
         if (ibv_query_pkey(context(), name_.port_number, index, &pkey) != 0) {

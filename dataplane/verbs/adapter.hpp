@@ -25,8 +25,8 @@ public:
     /// Every port of every device, or why a device cannot be opened.
     static std::vector<Result<std::shared_ptr<Adapter>>> open_all();
 
-    /// As it is now. On RoCE only the state and the MTU mean anything.
-    Result<PortInfo> query_port() const;
+    /// As it is now. On RoCE only the state and the MTU mean anything. P_Keys that are given are not read again.
+    Result<PortInfo> query_port(const std::vector<Pkey>* pkeys = nullptr) const;
     /// RoCE: the kernel's whole table, in the order of its indexes.
     Result<std::vector<KernelGid>> query_gids() const;
     /// RoCE: that of its network interface.

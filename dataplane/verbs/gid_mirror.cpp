@@ -20,6 +20,14 @@ void GidMirror::follow(const PortInfo& port) {
 }
 
 bool GidMirror::follow(std::vector<KernelGid> kernel_table) {
+    // An address leaves its interface a moment before it leaves this table, and would meanwhile look like a stranger's.
+    for (KernelGid& row : kernel_table) {
+        const auto known = std::ranges::find(kernel_table_, row.index, &KernelGid::index);
+        if (row.is_hidden() && known != kernel_table_.end() && known->key.gid == row.key.gid &&
+            known->key.version == row.key.version && known->interface_index == row.interface_index) {
+            row = *known;
+        }
+    }
     if (kernel_table == kernel_table_) {
         return false;
     }

@@ -5,6 +5,7 @@
 #include "lib/base/back_off.hpp"
 #include "lib/base/format.hpp"
 #include "lib/base/random.hpp"
+#include "lib/ipoib/mgid.hpp"
 #include "lib/roce/mtu.hpp"
 
 namespace isthmus::verbs {
@@ -69,6 +70,9 @@ bool SupervisedPair::close() {
     unconfigure();
     if (!queues_.is_stopped()) {
         return false;
+    }
+    if (hardware_) {
+        hardware_->reset();  // so that it touches no buffer even if it cannot be destroyed
     }
     // A queue pair that is still attached cannot be destroyed.
     for (auto& [group, attachment] : attachments_) {
@@ -204,6 +208,7 @@ Result<> SupervisedPair::attach(const Group& group) {
     }
     const Result<> attached = hardware_->attach(group.first, group.second);
     attachment.is_made = attached.has_value();
+    attachment.is_reported = !attached;
     lacks_attachments_ |= !attached;
     return attached;
 }
@@ -219,12 +224,20 @@ void SupervisedPair::detach(const Group& group) {
     attachments_.erase(known);
 }
 
+// If the adapter has too little room, the broadcast group gets it: without that the link is deaf.
 void SupervisedPair::retry_attachments() {
     lacks_attachments_ = false;
-    for (auto& [group, attachment] : attachments_) {
-        if (!attachment.is_made && !lacks_attachments_) {
-            attachment.is_made = hardware_->attach(group.first, group.second).has_value();
-            lacks_attachments_ = !attachment.is_made;
+    for (const bool is_broadcast : {true, false}) {
+        for (auto& [group, attachment] : attachments_) {
+            if (attachment.is_made || (group.first == broadcast_mgid(pkey_in(group.first))) != is_broadcast) {
+                continue;
+            }
+            const Result<> attached = hardware_->attach(group.first, group.second);
+            attachment.is_made = attached.has_value();
+            lacks_attachments_ |= !attached;
+            if (!std::exchange(attachment.is_reported, !attached) && !attached) {
+                surroundings_.warn(fmt::format("cannot receive {}: {}", group.first, attached.error().message));
+            }
         }
     }
 }

@@ -57,6 +57,7 @@ private:
     struct Attachment {
         unsigned users = 0;
         bool is_made = false;
+        bool is_reported = false;  // its refusal
     };
     using Group = std::pair<Gid, Lid>;
 

@@ -16,8 +16,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr BackOff opening_delay{100ms, 2s};
-// No event tells of a RoCE port's new MTU, and not every driver tells of its link.
-constexpr Duration roce_reading_interval = 1s;
+// No event tells of a RoCE port's new MTU, nor on ConnectX of a new manager that asks nobody to reregister.
+constexpr Duration reading_interval = 1s;
 
 }  // namespace
 
@@ -68,6 +68,7 @@ Result<> VerbsPort::enter_service(std::shared_ptr<verbs::Adapter> adapter) {
             return opened;
         }
     }
+    has_new_pkeys_ = true;
     return read_port();
 }
 
@@ -98,9 +99,10 @@ void VerbsPort::reopen(Instant now) {
     if (!close_session() || now < next_opening_) {
         return;
     }
-    const Result<> opened = verbs::Adapter::open(settings_.adapter).and_then([&](auto&& adapter) {
-        return enter_service(std::forward<decltype(adapter)>(adapter));
-    });
+    // Devices that come back may swap their names, and another InfiniBand port may be on another fabric.
+    const AdapterName name = link_layer_ == LinkLayer::infiniband ? AdapterName{.guid = guid_} : settings_.adapter;
+    const Result<> opened = verbs::Adapter::open(name).and_then(
+        [&](auto&& adapter) { return enter_service(std::forward<decltype(adapter)>(adapter)); });
     if (opened) {
         outage_.reset();
         ++reopenings_;
@@ -156,6 +158,7 @@ Result<> VerbsPort::on_event(const ibv_async_event& event) {
     case IBV_EVENT_PORT_ERR:
     case IBV_EVENT_PKEY_CHANGE:
     case IBV_EVENT_GID_CHANGE:
+        has_new_pkeys_ = true;
         next_reading_ = {};
         return {};
     default:
@@ -166,22 +169,26 @@ Result<> VerbsPort::on_event(const ibv_async_event& event) {
 Result<> VerbsPort::read_port() {
     const verbs::Adapter& adapter = *session_->adapter;
     const bool is_roce = link_layer_ == LinkLayer::ethernet;
-    const auto port = adapter.query_port();
-    auto table = is_roce ? adapter.query_gids() : std::vector<KernelGid>{};
-    if (!port || !table) {
-        return port ? failure_of(table) : failure_of(port);
+    // The P_Key table is read from sysfs slot by slot.
+    const bool reads_pkeys = std::exchange(has_new_pkeys_, false);
+    const auto port = adapter.query_port(reads_pkeys ? nullptr : &events_.port().pkeys);
+    if (!port) {
+        return failure_of(port);
     }
-    next_reading_ = is_roce ? std::chrono::steady_clock::now() + roce_reading_interval : Instant::max();
+    next_reading_ = std::chrono::steady_clock::now() + reading_interval;
     const bool has_new_mtu = port->mtu != events_.port().mtu;
-    const bool has_new_table = is_roce && gids_.follow(std::move(*table));
+    const bool has_new_keys = port->pkeys != events_.port().pkeys || port->lid != events_.port().lid;
+    bool has_new_table = false;
     if (!is_roce) {
         gids_.follow(*port);
+    } else if (auto table = adapter.query_gids()) {  // or else the next reading brings it
+        has_new_table = gids_.follow(std::move(*table));
     }
     events_.update(*port, std::exchange(must_register_, false));
     if (has_new_mtu || has_new_table) {
         events_.note_address_change();
     }
-    if (!is_roce || has_new_mtu || has_new_table) {
+    if (has_new_keys || has_new_mtu || has_new_table) {
         std::ranges::for_each(pairs_, &verbs::SupervisedPair::follow_port);
     }
     return {};

@@ -115,6 +115,7 @@ private:
 
     std::optional<Error> outage_;
     bool must_register_ = false;
+    bool has_new_pkeys_ = false;  // perhaps
     Instant next_reading_;
     Instant next_opening_;
     unsigned failed_openings_ = 0;

@@ -31,7 +31,10 @@ bool resembles(const SelectedGid& own, const KernelGid& other) {
     if (other.key.gid == own.kernel.key.gid) {
         return true;
     }
-    const bool shares_wire = !other.is_hidden() && other.key.vlan == own.kernel.key.vlan;
+    if (other.is_hidden()) {
+        return other.key.gid.is_link_local() == own.entry.key.gid.is_link_local();  // its subnet may be any
+    }
+    const bool shares_wire = other.key.vlan == own.kernel.key.vlan;
     return !shares_wire && (takes_multicast_from(own.entry, other.key.gid) ||
                             GidEntry{other.key, other.prefix_length}.is_on_link(own.entry.key.gid));
 }

@@ -159,7 +159,7 @@ def test_adapter_is_opened_again_after_it_has_gone(ib, ending):
             ib.wait_for_warning("the device reports a fatal error")
             wait_for_value(lambda: dict(ib.live_objects()), {})
         ib.adapter.remove()
-        ib.wait_for_problem("there is no such RDMA device")
+        ib.wait_for_problem("no RDMA port has this GUID")
         wait_for_value(lambda: set(ib.buffers_in_use().values()), {0})
         ib.assert_answered(LAN, JUMBO, 4)
         ib.adapter.add()

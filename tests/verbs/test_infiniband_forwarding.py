@@ -12,7 +12,7 @@ from linux_site import (BLUE, BLUE_QKEY, BLUE_SL, ECHO_PORT, IB0, IPOIB_LINKS, J
                         qpn_in)
 from scripted_host import MULTICAST_QPN, PACKET_TYPE, Datagram
 
-THREE_WORKERS = "cpus: {workers: [0, 0, 0]}"
+THREE_WORKERS = "{cpus: {workers: [0, 0, 0]}, ports: {eth1: null}, interfaces: {eth1: null}}"
 
 
 def test_port_is_as_the_manager_set_it_up(ib):
@@ -96,9 +96,8 @@ def test_port_is_found_by_its_guid_and_workers_share_it_in_order(ib):
         with ib.hosts[LAN].socket(socket.AF_INET, socket.SOCK_DGRAM) as receiver:
             receiver.bind((LAN.node[4], ECHO_PORT))
             receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
-            ib.guest.run(f"""bash -c 'for flow in $(seq {flows}); do for number in $(seq {count}); do echo $number; done \\
-                             >/dev/udp/{LAN.node[4]}/{ECHO_PORT}
-                             done'""")
+            one_flow = f"for number in $(seq {count}); do echo $number; done >/dev/udp/{LAN.node[4]}/{ECHO_PORT}"
+            ib.guest.run(f"bash -c 'for flow in $(seq {flows}); do {one_flow}; done'")
             arrived = {}
             for _ in range(flows * count):
                 number, source = receiver.recvfrom(16)

@@ -75,7 +75,8 @@ TEST(CheckDistinct, OnlyALookalikeNeedsAQkeyOfItsOwn) {
     EXPECT_FALSE(is_lookalike(row(1, "192.0.2.9/24")));
     EXPECT_FALSE(is_lookalike(row(1, "198.51.100.1/24", 7)));
     EXPECT_FALSE(is_lookalike(row(1, "2001:db8::1/64", 7), gid("192.0.2.254")));
-    EXPECT_FALSE(is_lookalike(hidden(1, "198.51.100.1")));
+    EXPECT_FALSE(is_lookalike(hidden(1, "2001:db8::1")));
+    EXPECT_TRUE(is_lookalike(hidden(1, "198.51.100.1")));
     EXPECT_TRUE(is_lookalike(row(1, "192.0.2.1/24")));
     EXPECT_TRUE(is_lookalike(row(1, "192.0.2.1/24", 7)));
     EXPECT_TRUE(is_lookalike(row(1, "192.0.2.9/24", 7)));
