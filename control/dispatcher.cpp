@@ -44,7 +44,10 @@ void Dispatcher::poll() {
         [&](const event::Undeliverable& undeliverable) { on_undeliverable(undeliverable); },
         [&](const event::Miss& miss) { on_miss(miss.destination); },
         [&](const event::MadArrived& mad) {
-            if (const auto reason = network_.on_mad(*mad.port, mad.source, copy_from_mbuf(OwnedMbuf{mad.mbuf}.get()))) {
+            const Buffer bytes = copy_from_mbuf(OwnedMbuf{mad.mbuf}.get());
+            if (const auto reason = bytes.size() < sizeof(ReceivedMad)
+                                        ? Drop::mad_malformed
+                                        : network_.on_mad(*mad.port, load<ReceivedMad>(bytes.data()))) {
                 drops.add(*reason);
             }
         },
@@ -55,6 +58,12 @@ void Dispatcher::poll() {
             on_port_news_();
         },
         [&](const event::PortNews& /*news*/) { on_port_news_(); },
+        [&](const event::ConnectionChanged& changed) { network_.on_connection_news(*changed.port, changed.news); },
+        [&](const event::WorkDone& done) {
+            const Buffer bytes = copy_from_mbuf(OwnedMbuf{done.mbuf}.get());
+            network_.on_work_done(*done.port, done.qpn, load<WorkResult>(bytes.data()),
+                                  Bytes{bytes}.subspan(sizeof(WorkResult)));
+        },
     };
     const std::size_t handled = dataplane_.channel().receive([&](const Event& event) { std::visit(dispatch, event); });
     reassembly_.expire();

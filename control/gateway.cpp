@@ -151,7 +151,7 @@ void Gateway::receive_mads(FabricPort& port) {
         if (!received) {
             return;
         }
-        if (const auto reason = network_.on_mad(port, received->source, bytes_of(received->mad))) {
+        if (const auto reason = network_.on_mad(port, *received)) {
             dataplane_.channel().drops().add(*reason);
         }
     }
@@ -161,6 +161,9 @@ void Gateway::poll_ports() {
     for (std::size_t index = 0; index < ports_.size(); ++index) {
         if (ports_[index].fabric) {
             receive_mads(*ports_[index].fabric);
+        }
+        while (const auto news = ports_[index].fabric ? ports_[index].fabric->poll_connection_news() : std::nullopt) {
+            network_.on_connection_news(*ports_[index].fabric, *news);
         }
         while (const auto event = ports_[index].top().poll_event()) {
             log_event(index, *event);

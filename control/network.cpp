@@ -113,16 +113,20 @@ void Network::tell_links(std::size_t port, PortEvent event) {
     }
 }
 
-std::optional<Drop> Network::on_mad(const FabricPort& port, Lid source, Bytes payload) {
-    const auto* mad = header_at<Mad>(payload);
-    if (mad == nullptr) {
-        return Drop::mad_malformed;
-    }
-    if (mad->management_class == ManagementClass::connection) {
+Connector* Network::connector(std::size_t /*port*/) const {
+    return nullptr;
+}
+
+void Network::on_connection_news(const FabricPort& /*port*/, const ConnectionNews& /*news*/) {}
+
+void Network::on_work_done(const FabricPort& /*port*/, Qpn /*qpn*/, const WorkResult& /*result*/, Bytes /*payload*/) {}
+
+std::optional<Drop> Network::on_mad(const FabricPort& port, const ReceivedMad& received) {
+    if (received.mad.management_class == ManagementClass::connection) {
         return Drop::no_connection_manager;
     }
     const auto open = std::ranges::find(ports_, &port, [](const OpenPort& other) { return other.fabric.get(); });
-    return administrators_.at(open - ports_.begin())->session().on_mad(source, *mad);
+    return administrators_.at(open - ports_.begin())->session().on_mad(received.origin.lid, received.mad);
 }
 
 void Network::close() {

@@ -8,6 +8,7 @@
 
 namespace isthmus {
 
+class Connector;
 class FabricAdministrator;
 class KernelUnderlay;
 class Underlay;
@@ -27,7 +28,9 @@ public:
     Result<> build();
     void on_port_event(std::size_t port, PortEvent event);
     /// Returns why the MAD was of no use.
-    std::optional<Drop> on_mad(const FabricPort& port, Lid source, Bytes payload);
+    std::optional<Drop> on_mad(const FabricPort& port, const ReceivedMad& received);
+    void on_connection_news(const FabricPort& port, const ConnectionNews& news);
+    void on_work_done(const FabricPort& port, Qpn qpn, const WorkResult& result, Bytes payload);
     /// Starts to give up what the fabrics hold for us.
     void close();
     bool is_closed() const;
@@ -40,6 +43,8 @@ public:
     const std::shared_ptr<FabricAdministrator>& administrator(std::size_t port) const {
         return administrators_.at(port);
     }
+    /// Null on an Ethernet port.
+    Connector* connector(std::size_t port) const;
     const Routes& routes() const { return routes_; }
     Neighbors& neighbors() { return neighbors_; }
     const Neighbors& neighbors() const { return neighbors_; }

@@ -24,7 +24,8 @@ VerbsSettings verbs_settings(const config::Config& config, const config::Port& p
         .workers = port.workers,
         .worker_count = config.cpus.workers.size(),
         .first_owner = index,
-        .in_adapters = in_adapters};
+        .in_adapters = in_adapters,
+        .reliable = reliable_settings(config, port)};
     if (port.link_layer == LinkLayer::ethernet) {
         std::ranges::transform(port.gids, std::back_inserter(settings.gids), &config::GidEntry::selector);
     }
@@ -119,6 +120,17 @@ void OpenPort::stop() const {
 Error error_at(const config::Config& config, const config::Position& position, std::string_view subject,
                const Error& cause) {
     return {fmt::format("{}:{}:{}: {}: {}", config.file, position.line, position.column, subject, cause.message)};
+}
+
+ReliableSettings reliable_settings(const config::Config& config, const config::Port& port) {
+    constexpr std::size_t most_ipoib_pairs = 1 << 17;
+    ReliableSettings settings{.faults = port.faults};
+    for (const config::Interface& interface : config.interfaces) {
+        if (&config.ports[interface.port] == &port && interface.ipoib && interface.ipoib->is_connected) {
+            settings.ipoib_pairs = std::min(settings.ipoib_pairs + interface.ipoib->connection_limit, most_ipoib_pairs);
+        }
+    }
+    return settings;
 }
 
 PortNeeds needs_of_ports(const config::Config& config) {

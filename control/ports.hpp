@@ -4,6 +4,7 @@
 #include "control/config/config.hpp"
 #include "dataplane/dataplane.hpp"
 #include "dataplane/ethernet/ethernet_port.hpp"
+#include "dataplane/fabric/reliable_settings.hpp"
 #include "dataplane/ipoib/ipoib_port.hpp"
 
 namespace isthmus {
@@ -35,6 +36,7 @@ struct PortNeeds {
     bool pci = false;
 };
 
+ReliableSettings reliable_settings(const config::Config& config, const config::Port& port);
 PortNeeds needs_of_ports(const config::Config& config);
 
 /// What can be found wrong with a port before DPDK is started, and so before anything is changed.

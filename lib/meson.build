@@ -31,6 +31,7 @@ lib = declare_dependency(
       'net/ip_checks.cpp',
       'net/ip_packet.cpp',
       'net/link_address.cpp',
+      'rc/parameters.cpp',
       'roce/group_address.cpp',
       'roce/kernel_gids.cpp',
       'route/prefix_trie.cpp',

@@ -14,6 +14,7 @@
 #include "lib/ib/adapter_name.hpp"
 #include "lib/ib/management.hpp"
 #include "lib/net/link_address.hpp"
+#include "lib/rc/faults.hpp"
 #include "lib/roce/kernel_gids.hpp"
 
 namespace isthmus::config {
@@ -90,6 +91,8 @@ struct Port {
     std::vector<std::size_t> workers;     // positions in Cpus::workers; never empty
     std::optional<std::uint16_t> queues;  // absent: as the device and the workers suggest
     std::vector<GidEntry> gids;           // on a fabric port the first is always "default"
+    std::optional<std::uint16_t> rping_server;  // the port number that it listens on
+    rc::Faults faults;
 
     std::string device_text() const { return type == PortType::verbs ? to_string(adapter) : device; }
 };
@@ -105,6 +108,9 @@ struct Ipoib {
     Pkey pkey = default_pkey;
     std::optional<Qpn> qpn;
     Duration send_only_time = std::chrono::seconds{60};
+    bool is_connected = false;            // its mode
+    std::size_t connection_limit = 2048;  // in queue pairs
+    Duration connection_idle_time = std::chrono::minutes{5};
     // The next six are for RoCE. On InfiniBand `ib_mtu` is only what the port can carry.
     Qkey qkey;
     bool has_own_qkey = false;  // neither the default, nor that of another interface on the port

@@ -97,7 +97,7 @@ void SaSession::send(const Mad& mad) {
     ++counters_.sent;
     const AddressVector manager{
         .entry = entry_, .gid = port_info_.gid, .lid = port_info_.manager, .service_level = port_info_.manager_level};
-    if (const Result<> sent = port_.send_mad(manager, mad); !sent) {
+    if (const Result<> sent = port_.send_mad(manager, mad, default_pkey); !sent) {
         log::debug("port {}: {}", port_name_, sent.error().message);  // as good as lost, and repeated like that
     }
 }

@@ -97,10 +97,12 @@ public:
         if (qpn == general_services_qpn && !is_carried(arrival.mbuf)) [[unlikely]] {
             return Drop::management_unsupported;
         }
-        if (qpn != general_services_qpn && datagram->bth.opcode == Opcode::ud_send_only) {
+        complete(arrival.mbuf, arrival, *datagram, *receiver, gid->index, false);
+        if (qpn == general_services_qpn) {
+            push_origin(arrival, *datagram, gid->index);
+        } else if (datagram->bth.opcode == Opcode::ud_send_only) {
             last_ = {gid, receiver, datagram->addressing(), datagram->deth.queue_key, NearSources{gid->entry}};
         }
-        complete(arrival.mbuf, arrival, *datagram, *receiver, gid->index, false);
         return std::nullopt;
     }
 
@@ -171,6 +173,18 @@ private:
             return Drop::source_unreachable;
         }
         return std::nullopt;
+    }
+
+    /// In the place of the headers, which are longer.
+    static void push_origin(const Arrival& arrival, const Datagram& datagram, GidIndex entry) {
+        MadOrigin origin{entry, arrival.source, arrival.source_lid, datagram.bth.pkey()};
+        if (arrival.type == NetworkType::infiniband) {
+            const auto& lrh = *reinterpret_cast<const Lrh*>(bytes_of(datagram).data() - arrival.bth_offset);
+            origin.service_level = lrh.level_and_next >> 4;
+            origin.has_grh = lrh.next() == Lrh::Next::grh;
+        }
+        static_assert(sizeof origin <= sizeof(Lrh) + sizeof(Datagram));
+        store(push(arrival.mbuf, sizeof origin), origin);
     }
 
     bool is_carried(const rte_mbuf* mbuf) const {

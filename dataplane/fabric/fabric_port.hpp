@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "dataplane/burst.hpp"
+#include "dataplane/fabric/mad_origin.hpp"
+#include "dataplane/fabric/reliable_pair.hpp"
 #include "dataplane/ip/spreading.hpp"
 #include "dataplane/port.hpp"
 #include "lib/ib/address_vector.hpp"
@@ -14,10 +16,13 @@
 
 namespace isthmus {
 
-/// Addresses datagrams from one queue pair to one other, or to a group. It must outlive the sends that use it.
+/// Addresses messages from one queue pair to one other, or to a group. It must outlive the sends that use it.
 class AddressHandle {
 public:
+    explicit AddressHandle(bool reliable = false) : is_reliable(reliable) {}
     virtual ~AddressHandle() = default;
+
+    const bool is_reliable;
 };
 
 struct SendRequest {
@@ -26,9 +31,9 @@ struct SendRequest {
     std::uint32_t flow = 0;  // packets with the same value take the same path
 };
 
-/// A datagram that passed every check, with the transport's headers and trailer off.
+/// A message that passed every check, with the transport's headers and trailer off. It may be a chain.
 struct Completion {
-    /// The context of QP1.
+    /// The context of QP1. Its mbufs begin with a MadOrigin.
     static constexpr std::uint32_t management = UINT32_MAX;
 
     rte_mbuf* mbuf = nullptr;
@@ -38,11 +43,6 @@ struct Completion {
     NetworkType network{};
     bool multicast = false;
     Lid source_lid;  // zero on RoCE
-};
-
-struct ReceivedMad {
-    Lid source;
-    Mad mad;
 };
 
 /// An unreliable-datagram queue pair. It receives nothing until it is configured, and nothing once it is destroyed.
@@ -91,8 +91,15 @@ public:
     virtual const GidTable& gids() const = 0;
     /// `context` comes back in its completions. Without a QPN it gets the lowest free one.
     virtual Result<std::unique_ptr<QueuePair>> create_queue_pair(std::uint32_t context, std::optional<Qpn> qpn) = 0;
-    /// Fails at once for a class that the link layer does not carry.
-    virtual Result<> send_mad(const AddressVector& to, const Mad& mad) = 0;
+    /// Why the port can have no reliable connections, with the remedy. It may change with an event.
+    virtual Result<> check_connectable() const = 0;
+    /// Its QPN is not one that was in use lately.
+    virtual Result<std::unique_ptr<ReliablePair>> create_reliable_pair(const ReliablePair::Settings& settings) = 0;
+    /// For news that no worker brings.
+    virtual std::optional<ConnectionNews> poll_connection_news() { return std::nullopt; }
+    /// Sends with the port's key for the partition of `pkey`. Fails at once for a class that the link layer does not
+    /// carry.
+    virtual Result<> send_mad(const AddressVector& to, const Mad& mad, Pkey pkey) = 0;
     /// For a port whose QP1 is the kernel's. The others complete their MADs in poll().
     virtual std::optional<ReceivedMad> receive_mad() { return std::nullopt; }
     virtual std::optional<PortEvent> poll_event() = 0;

@@ -104,7 +104,11 @@ Result<std::unique_ptr<QueuePair>> SoftTransport::create_queue_pair(std::uint32_
     return std::make_unique<SoftQueuePair>(*this, chosen);
 }
 
-Result<> SoftTransport::send_mad(const AddressVector& to, const Mad& mad) {
+Result<std::unique_ptr<ReliablePair>> SoftTransport::create_reliable_pair(const ReliablePair::Settings& /*settings*/) {
+    return fail("the port has no reliable connections");
+}
+
+Result<> SoftTransport::send_mad(const AddressVector& to, const Mad& mad, Pkey /*pkey*/) {
     return check_carried(link_layer(), mad.management_class)
         .and_then([&] { return create_address_handle(general_services_qpn, to, general_services_qpn); })
         .map([&](std::unique_ptr<AddressHandle> handle) {

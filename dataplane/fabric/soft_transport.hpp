@@ -23,7 +23,9 @@ public:
 
     const GidTable& gids() const final { return state_.get()->gids; }
     Result<std::unique_ptr<QueuePair>> create_queue_pair(std::uint32_t context, std::optional<Qpn> qpn) final;
-    Result<> send_mad(const AddressVector& to, const Mad& mad) final;
+    Result<> check_connectable() const final { return {}; }
+    Result<std::unique_ptr<ReliablePair>> create_reliable_pair(const ReliablePair::Settings& settings) final;
+    Result<> send_mad(const AddressVector& to, const Mad& mad, Pkey pkey) final;
 
     Result<GidIndex> add_gid(const GidEntry& entry);
     /// Queue pairs stop accepting the entry, its attachments end, and sends through it are dropped.

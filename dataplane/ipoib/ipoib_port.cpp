@@ -38,7 +38,7 @@ void IpoibPort::poll(Worker& worker) {
         rte_mbuf* const mbuf = completion.mbuf;
         const auto* header = header_at<IpoibHeader>(head_of(mbuf));
         if (completion.context == Completion::management) [[unlikely]] {
-            worker.punt(EventClass::management, event::MadArrived{mbuf, &fabric_, completion.source_lid}, mbuf);
+            worker.punt(EventClass::management, event::MadArrived{mbuf, &fabric_}, mbuf);
         } else if (header == nullptr) [[unlikely]] {
             worker.drop(mbuf, Drop::ipoib_truncated);
         } else {

@@ -84,7 +84,7 @@ Result<std::optional<ReceivedMad>> MadChannel::receive() {
         const auto known = transactions_.extract(static_cast<std::uint32_t>(envelope.mad().transaction.value()));
         if (known && umad_status(envelope.get()) == 0) {
             envelope.mad().transaction = known.mapped();
-            return ReceivedMad{Lid{be16toh(umad_get_mad_addr(envelope.get())->lid)}, envelope.mad()};
+            return ReceivedMad{{.lid = {be16toh(umad_get_mad_addr(envelope.get())->lid)}}, envelope.mad()};
         }
     }
 }

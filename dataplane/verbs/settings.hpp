@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dataplane/dpdk/pool.hpp"
+#include "dataplane/fabric/reliable_settings.hpp"
 #include "dataplane/ip/spreading.hpp"
 #include "lib/ib/adapter_name.hpp"
 #include "lib/roce/kernel_gids.hpp"
@@ -16,6 +17,7 @@ struct VerbsSettings {
     std::size_t worker_count = 1;      // of the gateway
     std::size_t first_owner = 0;       // so that the ports do not all begin with the same worker
     unsigned in_adapters = 0;          // buffers that the send queues of all adapters may keep
+    ReliableSettings reliable;
 
     std::size_t owner_of(std::size_t queue_pair) const { return workers[(first_owner + queue_pair) % workers.size()]; }
     Spreading spreading() const;

@@ -137,9 +137,17 @@ Result<std::unique_ptr<QueuePair>> VerbsPort::create_queue_pair(std::uint32_t co
     return (*free)->claim(context);
 }
 
-Result<> VerbsPort::send_mad(const AddressVector& to, const Mad& mad) {
+Result<> VerbsPort::check_connectable() const {
+    return fail("the port has no reliable connections");
+}
+
+Result<std::unique_ptr<ReliablePair>> VerbsPort::create_reliable_pair(const ReliablePair::Settings& /*settings*/) {
+    return failure_of(check_connectable());
+}
+
+Result<> VerbsPort::send_mad(const AddressVector& to, const Mad& mad, Pkey pkey) {
     return check_carried(link_layer_, mad.management_class).and_then([&] { return check_active(); }).and_then([&] {
-        const auto pkey_index = events_.port().find_pkey_index(default_pkey);
+        const auto pkey_index = events_.port().find_pkey_index(pkey);
         if (mad.management_class != ManagementClass::subnet_administration) {
             return Result<>{fail("a verbs port sends management datagrams to the subnet administrator only")};
         }

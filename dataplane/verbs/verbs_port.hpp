@@ -56,7 +56,9 @@ public:
     Result<PortInfo> query_port() const override;
     const GidTable& gids() const override { return gids_.table(); }
     Result<std::unique_ptr<QueuePair>> create_queue_pair(std::uint32_t context, std::optional<Qpn> qpn) override;
-    Result<> send_mad(const AddressVector& to, const Mad& mad) override;
+    Result<> check_connectable() const override;
+    Result<std::unique_ptr<ReliablePair>> create_reliable_pair(const ReliablePair::Settings& settings) override;
+    Result<> send_mad(const AddressVector& to, const Mad& mad, Pkey pkey) override;
     std::optional<ReceivedMad> receive_mad() override;
     std::optional<PortEvent> poll_event() override;
     bool shares_memberships() const override;

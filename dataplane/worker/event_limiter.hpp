@@ -34,14 +34,15 @@ private:
 
     // In the order of EventClass. The bursts together fit the ring, which fills only if the control thread stalls.
     static constexpr std::array<Rate, event_class_count> rates{{{20'000, 320},
-                                                                {20'000, 320},
+                                                                {20'000, 256},
                                                                 {20'000, 64},
                                                                 {100, 16},
                                                                 {10'000, 128},
                                                                 {1000, 50},
                                                                 {1000, 50},
                                                                 {50'000, 64},
-                                                                {1000, 8}}};
+                                                                {1000, 8},
+                                                                {50'000, 64}}};
 
     std::array<Bucket, event_class_count> buckets_{};
 };

@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "dataplane/fabric/connection_news.hpp"
 #include "dataplane/packet.hpp"
 #include "lib/net/icmp.hpp"
 
@@ -33,7 +34,16 @@ struct Miss {
 struct MadArrived {
     rte_mbuf* mbuf = nullptr;
     const FabricPort* port = nullptr;
-    Lid source;
+};
+struct ConnectionChanged {
+    const FabricPort* port = nullptr;
+    ConnectionNews news;
+};
+/// The mbuf begins with a WorkResult, and the payload follows. It comes after the connection's first news.
+struct WorkDone {
+    rte_mbuf* mbuf = nullptr;
+    const FabricPort* port = nullptr;
+    Qpn qpn;
 };
 /// What the lab's switch says about a port.
 struct LabStatusArrived {
@@ -46,7 +56,7 @@ struct PortNews {};
 
 }  // namespace event
 using Event = std::variant<event::Arrived, event::Undeliverable, event::Miss, event::MadArrived,
-                           event::LabStatusArrived, event::PortNews>;
+                           event::LabStatusArrived, event::PortNews, event::ConnectionChanged, event::WorkDone>;
 
 /// Each class has a rate limit of its own, so that a flood of one cannot starve another.
 enum class EventClass : std::uint8_t {
@@ -58,9 +68,10 @@ enum class EventClass : std::uint8_t {
     too_big,
     error,
     management,
-    port_news
+    port_news,
+    connection
 };
-inline constexpr std::size_t event_class_count = 9;
+inline constexpr std::size_t event_class_count = 10;
 
 namespace command {
 

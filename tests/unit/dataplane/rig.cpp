@@ -140,7 +140,10 @@ std::vector<Event> Rig::take_events() {
     std::vector<Event> events;
     while (dataplane.channel().receive([&](const Event& event) { events.push_back(event); }) != 0) {
     }
-    const Overloaded free_mbuf{[](const event::Miss&) {}, [](const event::PortNews&) {},
+    const Overloaded free_mbuf{[](const event::Miss&) {},
+                               [](const event::PortNews&) {},
+                               [](const event::ConnectionChanged&) {},
+                               [](const event::WorkDone& done) { rte_pktmbuf_free(done.mbuf); },
                                [](const event::MadArrived& mad) { rte_pktmbuf_free(mad.mbuf); },
                                [](const event::LabStatusArrived& status) { rte_pktmbuf_free(status.mbuf); },
                                [](const auto& other) { rte_pktmbuf_free(other.packet.mbuf); }};
