@@ -208,13 +208,13 @@ TEST_F(Fabric, OnlyConnectionManagementIsSent) {
     const AddressVector to{.entry = main_index, .gid = gid("192.0.2.2"), .mac = mac(2)};
     for (const ManagementClass refused :
          {subnet_lid_routed, subnet_directed_route, subnet_administration, performance}) {
-        EXPECT_THAT(roce.send_mad(to, {.management_class = refused}).error().message,
+        EXPECT_THAT(roce.send_mad(to, {.management_class = refused}, default_pkey).error().message,
                     HasSubstr("link layer is Ethernet"));
     }
     run();
     EXPECT_THAT(fabric.take(), IsEmpty());
 
-    ASSERT_TRUE(roce.send_mad(to, {.management_class = connection}));
+    ASSERT_TRUE(roce.send_mad(to, {.management_class = connection}, default_pkey));
     run();
     const Buffer frame = fabric.take().at(0);
     EXPECT_EQ(header_at<Bth>(frame, 42)->destination(), general_services_qpn);
