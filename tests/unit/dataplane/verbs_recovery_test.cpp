@@ -161,7 +161,7 @@ TEST_F(VerbsRecovery, ARemovedDeviceMayComeBackWithDeeperQueues) {
     adapter.is_present = false;
     EXPECT_THAT(supervise(), ElementsAre(PortEvent::down));
     ASSERT_TRUE(step_until([&] { return !warnings.empty(); }));
-    EXPECT_THAT(warnings, ElementsAre(HasSubstr("no such RDMA device")));
+    EXPECT_THAT(warnings, ElementsAre(HasSubstr("no RDMA port has this GUID")));
     EXPECT_EQ(port->pool().in_use(), 0U);
     adapter.is_present = true;
     adapter.queue_blocks = 128;
