@@ -7,6 +7,7 @@ lib = declare_dependency(
       'base/random.cpp',
       'base/result.cpp',
       'base/text.cpp',
+      'cm/ip_addressing.cpp',
       'ib/adapter_name.cpp',
       'ib/crc32.cpp',
       'ib/crc32_folding.cpp',
