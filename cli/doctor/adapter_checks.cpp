@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cli/doctor/checks.hpp"
+#include "dataplane/verbs/adapter.hpp"
 #include "lib/sa/diagnosis.hpp"
 
 namespace isthmus::checkup {
@@ -112,6 +113,10 @@ void check_interface(Examination& exam, const config::Interface& interface) {
         check_partition(exam, subject, interface.ipoib->pkey, adapter->info);
     } else {
         check_gids(exam, subject, *interface.ipoib, port, *adapter);
+    }
+    if (interface.ipoib->is_connected && exam.machine.is_kernel_cm_loaded) {
+        const auto [cause, remedy] = split(Error{verbs::kernel_cm_obstacle});
+        exam.add(Status::warning, "connected-mode", subject, "it will stay in datagram mode: " + cause, remedy);
     }
 }
 

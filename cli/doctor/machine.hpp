@@ -62,6 +62,7 @@ struct Machine {
     std::size_t free_hugepage_bytes = 0;
     std::set<unsigned> groups_without_iommu;  // those that vfio made up in its no-IOMMU mode
     bool is_ipoib_loaded = false;
+    bool is_kernel_cm_loaded = false;
     Privileges privileges;
 
     const RdmaPort* find_rdma_port(const AdapterName& name) const;

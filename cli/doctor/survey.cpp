@@ -53,6 +53,7 @@ void survey_rdma(Machine& machine) {
         }
     }
     machine.is_ipoib_loaded = verbs::is_ipoib_loaded();
+    machine.is_kernel_cm_loaded = verbs::is_kernel_cm_loaded();
 }
 
 void survey_cpus(Machine& machine) {

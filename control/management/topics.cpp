@@ -28,17 +28,19 @@ Row abilities_of(const OpenPort& port) {
         return port.is_infiniband() ? Row{"ip-over-ib", "subnet-manager", "qp1-sa", "qp1-cm"}
                                     : Row{"ip-over-ib", "roce-v1", "roce-v2", "local-sa", "qp1-cm"};
     }
-    if (port.is_infiniband()) {
-        return {"ip-over-ib", "subnet-manager", "qp1-sa"};
-    }
-    Row abilities = Row::array({"ip-over-ib"});
-    for (const RoceVersion version : {RoceVersion::v1, RoceVersion::v2}) {
-        if (std::ranges::count(port.verbs->mirror().kernel_table(), version,
-                               [](const KernelGid& row) { return row.key.version; }) != 0) {
-            abilities.push_back("roce-" + to_string(version));
+    Row abilities = port.is_infiniband() ? Row{"ip-over-ib", "subnet-manager", "qp1-sa"} : Row::array({"ip-over-ib"});
+    if (!port.is_infiniband()) {
+        for (const RoceVersion version : {RoceVersion::v1, RoceVersion::v2}) {
+            if (std::ranges::count(port.verbs->mirror().kernel_table(), version,
+                                   [](const KernelGid& row) { return row.key.version; }) != 0) {
+                abilities.push_back("roce-" + to_string(version));
+            }
         }
+        abilities.push_back("local-sa");
     }
-    abilities.push_back("local-sa");
+    if (port.verbs->check_connectable()) {
+        abilities.push_back("qp1-cm");
+    }
     return abilities;
 }
 

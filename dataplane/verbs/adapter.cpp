@@ -155,7 +155,11 @@ Result<std::shared_ptr<Adapter>> Adapter::open(ibv_device* device, std::uint8_t 
     fcntl(context->async_fd, F_SETFL, O_NONBLOCK);
     std::shared_ptr<Adapter> adapter{new Adapter{std::move(context), {ibv_get_device_name(device), number}}};
     adapter->limits_ = {static_cast<unsigned>(std::min(attributes.max_qp_wr, attributes.max_cqe)),
-                        static_cast<unsigned>(attributes.max_sge), static_cast<unsigned>(attributes.max_mcast_grp)};
+                        static_cast<unsigned>(attributes.max_sge),
+                        static_cast<unsigned>(attributes.max_mcast_grp),
+                        static_cast<unsigned>(attributes.max_cqe),
+                        static_cast<unsigned>(attributes.max_srq == 0 ? 0 : attributes.max_srq_wr),
+                        static_cast<unsigned>(attributes.max_srq_sge)};
     return adapter->identify().map([&] { return adapter; });
 }
 
@@ -260,6 +264,10 @@ std::optional<unsigned> Adapter::numa_node() const {
 // Its interfaces may be in any network namespace, where they cannot be seen from here.
 bool is_ipoib_loaded() {
     return is_present("/sys/module/ib_ipoib") || !is_present("/sys/module");
+}
+
+bool is_kernel_cm_loaded() {
+    return is_present("/sys/module/ib_cm");
 }
 
 }  // namespace isthmus::verbs

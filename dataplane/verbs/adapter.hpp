@@ -19,6 +19,9 @@ public:
         unsigned queue_depth = 0;
         unsigned segments = 0;  // of one request
         unsigned groups = 0;
+        unsigned completions = 0;
+        unsigned shared_depth = 0;  // zero without shared receive queues
+        unsigned shared_segments = 0;
     };
 
     static Result<std::shared_ptr<Adapter>> open(const AdapterName& name);
@@ -63,5 +66,11 @@ private:
 
 /// Whether the kernel's IPoIB driver is loaded, and so may use any InfiniBand port at any time.
 bool is_ipoib_loaded();
+/// Whether the kernel's connection manager is, which leaves no connection requests for us.
+bool is_kernel_cm_loaded();
+inline constexpr const char* kernel_cm_obstacle =
+    "the kernel's module ib_cm takes all connection requests; unload it with the modules that pull it in (`modprobe -r "
+    "ib_ipoib rdma_ucm rdma_cm ib_cm`), which costs this host its own IPoIB interfaces and all that uses rdma_cm, such "
+    "as NFS and NVMe over RDMA";
 
 }  // namespace isthmus::verbs

@@ -4,10 +4,16 @@
 #include "dataplane/verbs/adapter.hpp"
 
 struct ibv_ah;
+struct ibv_ah_attr;
 
 namespace isthmus::verbs {
 
 class DatagramQueues;
+
+bool needs_grh(const Adapter& adapter, const AddressVector& to);
+ibv_ah_attr attributes_of(const Adapter& adapter, unsigned gid_index, const AddressVector& to);
+/// For the error number of a call in which the kernel resolves an address.
+std::string addressing_cause(int number);
 
 /// An adapter's address handle.
 struct Address {

@@ -1,7 +1,5 @@
 #include "dataplane/verbs/datagram_queues.hpp"
 
-#include "dataplane/worker/worker.hpp"
-
 namespace isthmus::verbs {
 
 void DatagramQueues::poll(Worker& worker, Burst<Completion>& completions) {
@@ -25,26 +23,6 @@ void DatagramQueues::post(Worker& worker, std::span<SendRequest> requests) {
     } else if (const auto fault = sends.post(worker, requests)) [[unlikely]] {
         stop(worker, fault);
     }
-}
-
-void DatagramQueues::recall() {
-    Turn running = Turn::worker;
-    turn_.compare_exchange_strong(running, Turn::recalled);
-}
-
-bool DatagramQueues::is_running(Worker& worker) {
-    const Turn turn = turn_.load(std::memory_order_acquire);
-    if (turn == Turn::recalled) [[unlikely]] {
-        stop(worker, std::nullopt);
-    }
-    return turn == Turn::worker;
-}
-
-// If the news is lost, the control thread's timer finds out.
-void DatagramQueues::stop(Worker& worker, const std::optional<Fault>& fault) {
-    fault_ = fault;
-    turn_.store(Turn::control, std::memory_order_release);
-    worker.tell_control(EventClass::port_news, event::PortNews{});
 }
 
 }  // namespace isthmus::verbs

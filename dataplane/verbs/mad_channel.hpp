@@ -4,29 +4,25 @@
 #include <map>
 
 #include "dataplane/fabric/fabric_port.hpp"
-#include "dataplane/verbs/adapter.hpp"
+#include "dataplane/verbs/umad_port.hpp"
 
 namespace isthmus::verbs {
 
 class MadChannel {
 public:
     static Result<std::unique_ptr<MadChannel>> open(const Adapter& adapter);
-    MadChannel(const MadChannel&) = delete;
-    MadChannel& operator=(const MadChannel&) = delete;
-    ~MadChannel();
 
     Result<> send(const AddressVector& to, std::uint16_t pkey_index, Mad mad);
     /// Nothing if none is waiting. Fails once the device has gone.
     Result<std::optional<ReceivedMad>> receive();
 
-    int descriptor() const { return descriptor_; }
+    int descriptor() const { return port_->descriptor(); }
 
 private:
-    MadChannel(int descriptor, bool needs_grh) : descriptor_(descriptor), needs_grh_(needs_grh) {}
+    MadChannel(std::unique_ptr<UmadPort> port, bool needs_grh) : port_(std::move(port)), needs_grh_(needs_grh) {}
 
-    int descriptor_;
+    std::unique_ptr<UmadPort> port_;
     bool needs_grh_;
-    int agent_ = -1;
     // The kernel refuses to repeat a transaction while it waits for the answer, and drops an answer that it does not
     // wait for. So each attempt has a number of its own here, and a slow answer to an early one still counts.
     std::map<std::uint32_t, Be64> transactions_;

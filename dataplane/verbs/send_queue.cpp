@@ -4,7 +4,7 @@
 
 namespace isthmus::verbs {
 
-SendQueue::SendQueue(rte_mempool* pool) : pool_(pool) {
+SendQueue::SendQueue(rte_mempool* pool) : gatherer_(pool) {
     for (std::size_t i = 0; i < longest_chain; ++i) {
         chain_[i].sg_list = segments_[i].data();
         chain_[i].opcode = IBV_WR_SEND;
@@ -15,37 +15,13 @@ void SendQueue::open(const Adapter& adapter, const HardwareQueue& hardware, cons
     adapter_ = &adapter;
     pair_ = hardware.pair();
     capacity_ = hardware.capacity();
-    keys_ = MemoryKeys::Cursor{keys};
+    gatherer_.open(keys, capacity_.segments);
     in_flight_.assign(capacity_.depth, nullptr);
 }
 
 std::size_t SendQueue::discard() {
     const std::size_t count = posted_ - completed_;
     free_until(posted_);
-    return count;
-}
-
-inline int SendQueue::gather(const rte_mbuf* mbuf, Segments& segments) {
-    unsigned count = 0;
-    for (; mbuf != nullptr; mbuf = mbuf->next) {
-        const auto address = reinterpret_cast<std::uintptr_t>(data_of(mbuf));
-        if (mbuf->data_len == 0) [[unlikely]] {
-            continue;  // ConnectX takes a length of zero for 2 GiB
-        }
-        if (count == capacity_.segments || !keys_.seek(address)) [[unlikely]] {
-            return 0;
-        }
-        segments[count++] = {address, mbuf->data_len, keys_.key()};
-    }
-    return static_cast<int>(count);
-}
-
-int SendQueue::flatten(rte_mbuf*& mbuf, Segments& segments) {
-    OwnedMbuf copy{rte_pktmbuf_copy(mbuf, pool_, 0, UINT32_MAX)};
-    const int count = copy ? gather(copy.get(), segments) : 0;
-    if (count != 0) {
-        rte_pktmbuf_free(std::exchange(mbuf, copy.release()));
-    }
     return count;
 }
 
@@ -64,10 +40,7 @@ std::optional<Fault> SendQueue::post(Worker& worker, std::span<SendRequest> requ
             continue;
         }
         ibv_send_wr& work = chain_[count];
-        work.num_sge = gather(request.mbuf, segments_[count]);
-        if (work.num_sge == 0) [[unlikely]] {
-            work.num_sge = flatten(request.mbuf, segments_[count]);
-        }
+        work.num_sge = gatherer_.gather(request.mbuf, work.sg_list);
         if (work.num_sge == 0) [[unlikely]] {
             worker.drop(request.mbuf, Drop::no_buffer);
             continue;

@@ -6,11 +6,9 @@
 
 #include "dataplane/tables/reclaimer.hpp"
 #include "dataplane/verbs/address.hpp"
+#include "dataplane/verbs/gatherer.hpp"
 #include "dataplane/verbs/hardware_queue.hpp"
-#include "dataplane/verbs/memory_keys.hpp"
 #include "dataplane/worker/counters.hpp"
-
-struct rte_mempool;
 
 namespace isthmus::verbs {
 
@@ -38,16 +36,12 @@ private:
     static constexpr std::size_t longest_chain = Burst<SendRequest>::capacity;
     using Segments = std::array<ibv_sge, HardwareQueue::most_segments>;
 
-    /// The number of segments, or zero if the adapter cannot take the packet as it lies.
-    int gather(const rte_mbuf* mbuf, Segments& segments);
-    [[gnu::cold]] int flatten(rte_mbuf*& mbuf, Segments& segments);
     void free_until(std::uint64_t position);
 
-    rte_mempool* pool_;
+    Gatherer gatherer_;
     const Adapter* adapter_ = nullptr;
     ibv_qp* pair_ = nullptr;
     HardwareQueue::Capacity capacity_;
-    MemoryKeys::Cursor keys_;
     std::uint64_t posted_ = 0;
     std::uint64_t completed_ = 0;
     std::vector<rte_mbuf*> in_flight_;  // by position, modulo the depth

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dataplane/verbs/reliable_hardware.hpp"
 #include "dataplane/worker/limits.hpp"
 #include "lib/roce/mtu.hpp"
 
@@ -9,7 +10,7 @@ namespace isthmus {
 
 Spreading VerbsSettings::spreading() const {
     Spreading result{.workers = workers};
-    for (std::size_t pair = 0; pair < std::min(queue_pairs, workers.size()); ++pair) {
+    for (std::size_t pair = 0; pair < std::min(std::max(queue_pairs, connection_owners()), workers.size()); ++pair) {
         result.pollers.push_back(owner_of(pair));
     }
     return result;
@@ -22,13 +23,17 @@ unsigned VerbsSettings::queue_depth() const {
 }
 
 unsigned VerbsSettings::buffers_in_send_queues() const {
-    return queue_pairs * queue_depth() + (worker_count - 1) * spreading().packets_per_worker();
+    return queue_pairs * queue_depth() + connection_owners() * ReliableSettings::queued_buffers +
+           (worker_count - 1) * spreading().packets_per_worker();
 }
 
 Pool::Shape VerbsSettings::pool_shape() const {
     const std::size_t being_spread = (workers.size() - 1) * spreading().packets_per_worker();
-    return {static_cast<unsigned>(queue_pairs * queue_depth() + being_spread + in_adapters +
-                                  limits::buffers_beyond_receiving(worker_count)),
+    // Those in the shared receive queue, and the further segments of the messages that have left it.
+    constexpr std::size_t per_owner = verbs::SharedHardware::most_receives * verbs::SharedHardware::most_scattered +
+                                      ReliableSettings::arriving_buffers;
+    return {static_cast<unsigned>(queue_pairs * queue_depth() + connection_owners() * per_owner + being_spread +
+                                  in_adapters + limits::buffers_beyond_receiving(worker_count)),
             largest_ib_mtu + roce_overhead};  // with room for a software port's trailer
 }
 
@@ -36,7 +41,7 @@ std::size_t VerbsSettings::memory() const {
     constexpr std::size_t largest_item = 32;
     constexpr std::size_t ring_overhead = 1024;
     const Spreading shape = spreading();
-    const std::size_t rings = 2 * shape.pollers.size() * worker_count;
+    const std::size_t rings = 2 * shape.pollers.size() * worker_count + connection_owners();
     return pool_shape().memory() + rings * (shape.ring_size() * largest_item + ring_overhead);
 }
 

@@ -20,6 +20,8 @@ struct VerbsSettings {
     ReliableSettings reliable;
 
     std::size_t owner_of(std::size_t queue_pair) const { return workers[(first_owner + queue_pair) % workers.size()]; }
+    /// Each of the workers owns some, if there are any.
+    std::size_t connection_owners() const { return reliable.ipoib_pairs == 0 ? 0 : workers.size(); }
     Spreading spreading() const;
     /// Of each work queue, if the adapter allows it.
     unsigned queue_depth() const;

@@ -137,9 +137,9 @@ Result<> SupervisedPair::accept(const QueuePair::Attributes& attributes) {
     if (!hardware_) {
         return fail("the adapter is out of service");
     }
-    const auto pkey_index = port.find_pkey_index(attributes.pkey);
+    const auto pkey_index = surroundings_.pkey_index_of(attributes.pkey);
     if (!pkey_index) {
-        return fail("P_Key {} is not in the port's table", attributes.pkey);
+        return failure_of(pkey_index);
     }
     if (attributes.mtu > port.mtu) {
         return fail("the link's ib-mtu is {}, but the adapter carries only {}; raise the MTU of its network interface",

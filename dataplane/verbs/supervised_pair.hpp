@@ -5,27 +5,13 @@
 #include <map>
 
 #include "dataplane/verbs/datagram_queues.hpp"
-#include "dataplane/verbs/gid_mirror.hpp"
+#include "dataplane/verbs/surroundings.hpp"
 #include "lib/base/time.hpp"
 
 namespace isthmus::verbs {
 
-/// An open adapter that knows our buffers.
-struct Session {
-    std::shared_ptr<const Adapter> adapter;
-    MemoryKeys keys;
-};
-
 class SupervisedPair {
 public:
-    struct Surroundings {
-        const PortInfo& port;
-        const GidMirror& gids;
-        Reclaimer& reclaimer;
-        DropCounters& drops;
-        std::function<void(const std::string&)> warn;
-    };
-
     SupervisedPair(Surroundings surroundings, std::size_t owner, rte_mempool* pool);
     SupervisedPair(const SupervisedPair&) = delete;
     SupervisedPair& operator=(const SupervisedPair&) = delete;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "dataplane/verbs/mad_channel.hpp"
+#include "dataplane/verbs/reliable_service.hpp"
 #include "dataplane/verbs/supervised_pair.hpp"
 #include "dataplane/verbs/verbs_port.hpp"
 #include "lib/base/back_off.hpp"
@@ -28,6 +29,9 @@ Result<> VerbsPort::start() {
 void VerbsPort::stop() {
     for (const auto& pair : pairs_) {
         pair->queues().seize();
+    }
+    if (reliable_) {
+        reliable_->seize();
     }
     close_session();
 }
@@ -68,8 +72,18 @@ Result<> VerbsPort::enter_service(std::shared_ptr<verbs::Adapter> adapter) {
             return opened;
         }
     }
+    if (reliable_) {
+        offer_connections();
+    }
     has_new_pkeys_ = true;
     return read_port();
+}
+
+void VerbsPort::offer_connections() {
+    reliable_->open(*session_);
+    if (const verbs::CmChannel* const channel = reliable_->channel()) {
+        watch(channel->descriptor(), true);
+    }
 }
 
 void VerbsPort::leave_service(const Error& cause) {
@@ -88,7 +102,11 @@ bool VerbsPort::close_session() {
     if (session_) {
         watch(session_->adapter->context()->async_fd, false);
     }
-    if (std::ranges::count(pairs_, false, &verbs::SupervisedPair::close) != 0) {
+    if (reliable_ && reliable_->channel() != nullptr) {
+        watch(reliable_->channel()->descriptor(), false);
+    }
+    const bool has_connections = reliable_ && !reliable_->close();
+    if (std::ranges::count(pairs_, false, &verbs::SupervisedPair::close) != 0 || has_connections) {
         return false;
     }
     session_.reset();
@@ -120,7 +138,7 @@ Result<> VerbsPort::maintain(Instant now) {
     for (const auto& pair : pairs_) {
         result = result.and_then([&] { return pair->maintain(now); });
     }
-    return result;
+    return reliable_ ? result.and_then([&] { return reliable_->maintain(now); }) : result;
 }
 
 Result<> VerbsPort::read_events() {
@@ -141,11 +159,18 @@ Result<> VerbsPort::on_event(const ibv_async_event& event) {
         return fail("the device reports a fatal error, or has been removed");
     case IBV_EVENT_CQ_ERR:
         return fail("a completion queue has failed");
+    case IBV_EVENT_SRQ_ERR:
+        return fail("a shared receive queue has failed");
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
-        static_cast<verbs::SupervisedPair*>(event.element.qp->qp_context)
-            ->note_error(fmt::format("the adapter reports a {}", ibv_event_type_str(event.event_type)));
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+        if (event.element.qp->srq != nullptr) {
+            reliable_->on_event(event);
+        } else if (event.event_type != IBV_EVENT_QP_LAST_WQE_REACHED) {
+            static_cast<verbs::SupervisedPair*>(event.element.qp->qp_context)
+                ->note_error(fmt::format("the adapter reports a {}", ibv_event_type_str(event.event_type)));
+        }
         return {};
     // The state may have come back to what it was, and the manager have forgotten us all the same.
     case IBV_EVENT_PORT_ACTIVE:
@@ -190,6 +215,13 @@ Result<> VerbsPort::read_port() {
     }
     if (has_new_keys || has_new_mtu || has_new_table) {
         std::ranges::for_each(pairs_, &verbs::SupervisedPair::follow_port);
+        if (reliable_) {
+            reliable_->follow_port();
+        }
+    }
+    if (reliable_ && reliable_->is_worth_retrying()) {
+        offer_connections();
+        events_.note_address_change();  // the flags in the link addresses
     }
     return {};
 }

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 
 #include "dataplane/verbs/mad_channel.hpp"
+#include "dataplane/verbs/reliable_service.hpp"
 #include "dataplane/verbs/supervised_pair.hpp"
 #include "dataplane/worker/channel.hpp"
 #include "dataplane/worker/worker.hpp"
@@ -17,6 +18,20 @@ int socket_of(const verbs::Adapter& adapter) {
     // Without hugepages all memory counts as on no node.
     const auto node = adapter.numa_node();
     return node && rte_eal_has_hugepages() != 0 ? static_cast<int>(*node) : SOCKET_ID_ANY;
+}
+
+const verbs::TakingTurns* queues_of(const SendRequest& request) {
+    if (request.handle->is_reliable) {
+        return verbs::pair_of(request).queues;
+    }
+    return verbs::handle_of(request).queues;
+}
+
+void add_traffic(PortStatistics& total, const Traffic& received, const Traffic& sent) {
+    total.rx_packets += received.packets.get();
+    total.rx_bytes += received.bytes.get();
+    total.tx_packets += sent.packets.get();
+    total.tx_bytes += sent.bytes.get();
 }
 
 }  // namespace
@@ -51,16 +66,23 @@ VerbsPort::VerbsPort(const VerbsSettings& settings, std::shared_ptr<verbs::Adapt
     if (!news_) {
         throw std::system_error{errno, std::generic_category(), "epoll_create1"};
     }
-    const unsigned ring_size = settings.spreading().ring_size();
+    const verbs::Surroundings surroundings{events_.port(), gids_, reclaimer, channel.drops(), warn_};
     for (std::size_t index = 0; index < settings.queue_pairs; ++index) {
         const std::size_t owner = settings.owner_of(index);
-        pairs_.push_back(std::make_unique<verbs::SupervisedPair>(
-            verbs::SupervisedPair::Surroundings{events_.port(), gids_, reclaimer, channel.drops(), warn_}, owner,
-            pool_.get()));
+        pairs_.push_back(std::make_unique<verbs::SupervisedPair>(surroundings, owner, pool_.get()));
         shares_[owner].pairs.push_back(pairs_.back().get());
+    }
+    if (settings.connection_owners() != 0) {
+        reliable_ = std::make_unique<verbs::ReliableService>(*this, surroundings, settings, pool_.get());
+        for (const auto& queues : reliable_->queues()) {
+            shares_[queues->owner()].reliable = queues.get();
+        }
+    }
+    const Spreading shape = settings.spreading();
+    for (const std::size_t owner : shape.pollers) {
         for (std::size_t worker = 0; worker < settings.worker_count; ++worker) {
             if (worker != owner) {
-                handover_.connect(worker, owner, ring_size);
+                handover_.connect(worker, owner, shape.ring_size());
             }
         }
     }
@@ -76,20 +98,22 @@ void VerbsPort::poll(Worker& worker, Burst<Completion>& completions) {
         handover_.drain(worker.index(), [&](std::span<SendRequest> requests) { post_send(worker, requests); }));
     // Each is first in turn, as a burst has no room for all.
     Share& share = shares_[worker.index()];
-    share.first = share.first + 1 < share.pairs.size() ? share.first + 1 : 0;
-    const std::span pairs{share.pairs};
-    for (const auto part : {pairs.subspan(share.first), pairs.first(share.first)}) {
-        for (verbs::SupervisedPair* pair : part) {
-            pair->queues().poll(worker, completions);
+    const std::size_t count = share.pairs.size() + (share.reliable != nullptr ? 1 : 0);
+    share.first = share.first + 1 < count ? share.first + 1 : 0;
+    for (std::size_t turn = share.first; turn < share.first + count; ++turn) {
+        if (const std::size_t index = turn < count ? turn : turn - count; index < share.pairs.size()) {
+            share.pairs[index]->queues().poll(worker, completions);
+        } else {
+            share.reliable->poll(worker, completions);
         }
     }
 }
 
 void VerbsPort::post_send(Worker& worker, std::span<SendRequest> requests) {
     while (!requests.empty()) {
-        // Those of one queue pair are gathered, in their order, so that its doorbell rings once.
-        const verbs::DatagramQueues* const queues = verbs::handle_of(requests.front()).queues;
-        const auto is_other = [&](const SendRequest& request) { return verbs::handle_of(request).queues != queues; };
+        // Those for the same queues are gathered, in their order, so that each doorbell rings once.
+        const verbs::TakingTurns* const queues = queues_of(requests.front());
+        const auto is_other = [&](const SendRequest& request) { return queues_of(request) != queues; };
         std::size_t run = std::ranges::find_if(requests, is_other) - requests.begin();
         Burst<SendRequest> others;
         for (const SendRequest& request : requests.subspan(run)) {
@@ -102,13 +126,15 @@ void VerbsPort::post_send(Worker& worker, std::span<SendRequest> requests) {
 }
 
 void VerbsPort::post_run(Worker& worker, std::span<SendRequest> requests) {
-    verbs::DatagramQueues& queues = *verbs::handle_of(requests.front()).queues;
-    if (queues.owner() == worker.index()) {
-        queues.post(worker, requests);
-        return;
-    }
-    for (const SendRequest& refused : handover_.push(worker.index(), queues.owner(), requests)) {
-        worker.drop(refused.mbuf, Drop::handover_full);
+    const SendRequest& first = requests.front();
+    if (const std::size_t owner = queues_of(first)->owner(); owner != worker.index()) {
+        for (const SendRequest& refused : handover_.push(worker.index(), owner, requests)) {
+            worker.drop(refused.mbuf, Drop::handover_full);
+        }
+    } else if (first.handle->is_reliable) {
+        verbs::pair_of(first).queues->post(worker, requests);
+    } else {
+        verbs::handle_of(first).queues->post(worker, requests);
     }
 }
 
@@ -138,28 +164,36 @@ Result<std::unique_ptr<QueuePair>> VerbsPort::create_queue_pair(std::uint32_t co
 }
 
 Result<> VerbsPort::check_connectable() const {
-    return fail("the port has no reliable connections");
+    return reliable_ ? reliable_->check_usable() : fail("no interface of the port has 'mode: connected'");
 }
 
-Result<std::unique_ptr<ReliablePair>> VerbsPort::create_reliable_pair(const ReliablePair::Settings& /*settings*/) {
-    return failure_of(check_connectable());
+Result<std::unique_ptr<ReliablePair>> VerbsPort::create_reliable_pair(const ReliablePair::Settings& settings) {
+    return check_connectable().and_then([&] { return reliable_->create_pair(settings); });
+}
+
+std::optional<ConnectionNews> VerbsPort::poll_connection_news() {
+    return reliable_ ? reliable_->take_news() : std::nullopt;
 }
 
 Result<> VerbsPort::send_mad(const AddressVector& to, const Mad& mad, Pkey pkey) {
     return check_carried(link_layer_, mad.management_class).and_then([&] { return check_active(); }).and_then([&] {
-        const auto pkey_index = events_.port().find_pkey_index(pkey);
-        if (mad.management_class != ManagementClass::subnet_administration) {
-            return Result<>{fail("a verbs port sends management datagrams to the subnet administrator only")};
+        if (mad.management_class == ManagementClass::connection) {
+            return check_connectable().and_then([&] { return reliable_->channel()->send(to, mad, pkey); });
         }
+        if (mad.management_class != ManagementClass::subnet_administration) {
+            return Result<>{fail(
+                "a verbs port sends management datagrams to the subnet administrator and to connection managers only")};
+        }
+        const auto pkey_index = events_.port().find_pkey_index(pkey);
         return pkey_index ? mads_->send(to, *pkey_index, mad) : fail("the port is not in the default partition");
     });
 }
 
 std::optional<ReceivedMad> VerbsPort::receive_mad() {
-    if (!mads_) {
-        return std::nullopt;
+    Result<std::optional<ReceivedMad>> received = mads_ ? mads_->receive() : std::nullopt;
+    if (received && !*received && reliable_ && reliable_->channel() != nullptr) {
+        received = reliable_->channel()->receive();
     }
-    const auto received = mads_->receive();
     if (!received) {
         leave_service(received.error());
     }
@@ -183,16 +217,16 @@ Result<VerbsPort::Resolver> VerbsPort::resolver_for(const AddressVector& to) con
 VerbsPort::Statistics VerbsPort::statistics() const {
     Statistics total{.queue_pairs = pairs_.size(), .reopenings = reopenings_};
     for (const auto& pair : pairs_) {
-        const Traffic& received = pair->queues().receives.traffic();
-        const Traffic& sent = pair->queues().sends.traffic();
-        total.traffic.rx_packets += received.packets.get();
-        total.traffic.rx_bytes += received.bytes.get();
-        total.traffic.tx_packets += sent.packets.get();
-        total.traffic.tx_bytes += sent.bytes.get();
+        add_traffic(total.traffic, pair->queues().receives.traffic(), pair->queues().sends.traffic());
         total.restarts += pair->restarts();
         const auto capacity = pair->capacity().value_or(verbs::HardwareQueue::Capacity{});
         total.queue_depth = capacity.depth;
         total.inline_size = capacity.inline_size;
+    }
+    for (const Share& share : shares_) {
+        if (share.reliable != nullptr) {
+            add_traffic(total.traffic, share.reliable->receives.traffic(), share.reliable->sends.traffic());
+        }
     }
     return total;
 }

@@ -20,6 +20,8 @@ class Channel;
 
 namespace verbs {
 class MadChannel;
+class ReliableQueues;
+class ReliableService;
 class SupervisedPair;
 struct Session;
 }  // namespace verbs
@@ -58,6 +60,7 @@ public:
     Result<std::unique_ptr<QueuePair>> create_queue_pair(std::uint32_t context, std::optional<Qpn> qpn) override;
     Result<> check_connectable() const override;
     Result<std::unique_ptr<ReliablePair>> create_reliable_pair(const ReliablePair::Settings& settings) override;
+    std::optional<ConnectionNews> poll_connection_news() override;
     Result<> send_mad(const AddressVector& to, const Mad& mad, Pkey pkey) override;
     std::optional<ReceivedMad> receive_mad() override;
     std::optional<PortEvent> poll_event() override;
@@ -80,6 +83,7 @@ private:
     /// What one worker polls.
     struct alignas(64) Share {
         std::vector<verbs::SupervisedPair*> pairs;
+        verbs::ReliableQueues* reliable = nullptr;
         std::size_t first = 0;
     };
 
@@ -88,6 +92,7 @@ private:
     void post_run(Worker& worker, std::span<SendRequest> requests);
 
     Result<> enter_service(std::shared_ptr<verbs::Adapter> adapter);
+    void offer_connections();
     void leave_service(const Error& cause);
     /// False until every worker has let go.
     bool close_session();
@@ -112,7 +117,8 @@ private:
     std::unique_ptr<verbs::Session> session_;
     std::unique_ptr<verbs::MadChannel> mads_;
     std::vector<std::unique_ptr<verbs::SupervisedPair>> pairs_;
-    std::vector<Share> shares_;  // by worker
+    std::unique_ptr<verbs::ReliableService> reliable_;  // if an interface is in connected mode
+    std::vector<Share> shares_;                         // by worker
     Handover<SendRequest> handover_;
 
     std::optional<Error> outage_;
