@@ -32,11 +32,27 @@ VerbsSettings verbs_settings(const config::Config& config, const config::Port& p
     return settings;
 }
 
-/// An adapter that stalls keeps these, and every pool must be able to spare them.
-unsigned buffers_in_adapters(const config::Config& config) {
+/// The rings between a software port's workers and the owners of its connections.
+Spreading connection_owners(const config::Config& config, const config::Port& port) {
+    return {.pollers = reliable_settings(config, port).owners_among(port.workers)};
+}
+
+unsigned buffers_in_fabric(const config::Config& config, const config::Port& port) {
+    if (port.type == PortType::verbs) {
+        return verbs_settings(config, port, 0).buffers_in_send_queues();
+    }
+    if (reliable_settings(config, port).ipoib_pairs == 0) {
+        return 0;
+    }
+    return port.workers.size() * (ReliableSettings::queued_buffers + ReliableSettings::arriving_buffers) +
+           2 * (config.cpus.workers.size() - 1) * connection_owners(config, port).packets_per_worker();
+}
+
+/// An adapter or a peer that stalls keeps these, and every pool must be able to spare them.
+unsigned buffers_in_fabrics(const config::Config& config) {
     unsigned count = 0;
     for (const config::Port& port : config.ports) {
-        count += port.type == PortType::verbs ? verbs_settings(config, port, 0).buffers_in_send_queues() : 0;
+        count += buffers_in_fabric(config, port);
     }
     return count;
 }
@@ -48,12 +64,12 @@ DeviceSettings device_settings(const config::Config& config, const config::Port&
             port.workers,
             config.cpus.workers.size(),
             port.queues,
-            buffers_in_adapters(config)};
+            buffers_in_fabrics(config)};
 }
 
 Result<OpenPort> open_adapter(const config::Config& config, const config::Port& port, Dataplane& dataplane) {
     const auto warn = [name = port.name](const std::string& message) { log::warning("port {}: {}", name, message); };
-    auto opened = VerbsPort::open(verbs_settings(config, port, buffers_in_adapters(config)),
+    auto opened = VerbsPort::open(verbs_settings(config, port, buffers_in_fabrics(config)),
                                   dataplane.tables().reclaimer, dataplane.channel(), warn);
     if (!opened) {
         return tl::unexpected(port_error(config, port, opened.error()));
@@ -72,11 +88,13 @@ Result<OpenPort> open_device(const config::Config& config, const config::Port& p
     OpenPort open{.ethernet =
                       std::make_unique<EthernetPort>(dataplane.next_port_index(), std::move(*device), reclaimer)};
     if (port.type == PortType::ib_lab) {
-        auto lab = std::make_unique<IbLabPort>(*open.ethernet, reclaimer, dataplane.channel());
+        auto lab = std::make_unique<IbLabPort>(*open.ethernet, reclaimer, dataplane.channel(),
+                                               reliable_settings(config, port));
         open.gids.push_back(lab->entry());
         open.fabric = std::move(lab);
     } else if (port.type == PortType::roce) {
-        auto roce = std::make_unique<RocePort>(*open.ethernet, reclaimer, dataplane.channel());
+        auto roce =
+            std::make_unique<RocePort>(*open.ethernet, reclaimer, dataplane.channel(), reliable_settings(config, port));
         for (const config::GidEntry& entry : port.gids) {
             const auto index = roce->add_gid(entry.on_port(open.ethernet->device().mac()));
             if (!index) {
@@ -134,14 +152,15 @@ ReliableSettings reliable_settings(const config::Config& config, const config::P
 }
 
 PortNeeds needs_of_ports(const config::Config& config) {
-    PortNeeds needs{.in_send_queues = buffers_in_adapters(config)};
+    PortNeeds needs{.in_send_queues = buffers_in_fabrics(config)};
     for (const config::Port& port : config.ports) {
         if (port.type == PortType::verbs) {
-            needs.memory += verbs_settings(config, port, buffers_in_adapters(config)).memory();
+            needs.memory += verbs_settings(config, port, buffers_in_fabrics(config)).memory();
             continue;
         }
         const DeviceSettings device = device_settings(config, port);
         needs.memory += device.pool_shape().memory();
+        needs.memory += port.link_layer ? connection_owners(config, port).memory(config.cpus.workers.size()) : 0;
         needs.in_send_queues += device.buffers_in_queues();
         needs.pci |= Driver{port.device}.is_pci();
     }

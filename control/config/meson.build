@@ -5,6 +5,7 @@ config = declare_dependency(
     files(
       'adapters.cpp',
       'cpus.cpp',
+      'faults.cpp',
       'gids.cpp',
       'interfaces.cpp',
       'ipoib.cpp',

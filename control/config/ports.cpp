@@ -152,6 +152,7 @@ const Keys<PortDraft, Port> keys{
         {"mac", unless_verbs<read_port_mac>, [](Printer& out, const Port& port) { out.put(port.mac); }},
         {"mtu", unless_verbs<read_mtu>, print_mtu},
         {"workers", read_workers, print_workers},
+        {"faults", read_faults, print_faults},
         {"queues", unless_verbs<read_queues>, [](Printer& out, const Port& port) { out.put(port.queues); }},
         {"gids", read_gids_of_port, print_gids},
     },

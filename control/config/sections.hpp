@@ -35,6 +35,10 @@ void identify_adapter(const Value& place, PortDraft& draft);
 /// Once the interfaces have been read: whether a RoCE adapter could keep them apart.
 void check_adapter_links(Draft& draft);
 
+// faults.cpp
+void read_faults(const Value& value, PortDraft& draft);
+void print_faults(Printer& out, const Port& port);
+
 // gids.cpp
 void add_default_gid(PortDraft& draft);
 void read_gids(const Value& value, PortDraft& draft);

@@ -17,7 +17,7 @@ struct DeviceSettings {
     std::vector<std::size_t> workers;  // those that own its queues
     std::size_t worker_count = 1;      // of the gateway
     std::optional<std::uint16_t> queues;
-    unsigned in_adapters = 0;  // buffers that the send queues of RDMA adapters may keep
+    unsigned in_adapters = 0;  // buffers that adapters' send queues and reliable connections may keep
 
     /// How many buffers its queues may keep, each way. A NIC frees a sent one only when it needs the descriptor.
     unsigned buffers_in_queues() const;

@@ -1,6 +1,7 @@
 // The software transport's receive stage: GID match, ICRC, queue pair, keys.
 #include "dataplane/fabric/packet_icrc.hpp"
 #include "dataplane/fabric/soft_transport.hpp"
+#include "dataplane/reliable/reliable_service.hpp"
 #include "dataplane/worker/worker.hpp"
 
 namespace isthmus {
@@ -45,8 +46,9 @@ private:
 /// The checks and the delivery of one burst.
 class Intake {
 public:
-    Intake(Worker& worker, const TransportState& state, LinkLayer link_layer, Burst<Completion>& completions)
-        : worker_(worker), state_(state), link_layer_(link_layer), completions_(completions) {}
+    Intake(Worker& worker, const TransportState& state, ReliableService& reliable, LinkLayer link_layer,
+           Burst<Completion>& completions)
+        : worker_(worker), state_(state), reliable_(reliable), link_layer_(link_layer), completions_(completions) {}
 
     /// Takes a packet that is addressed just like the one before, as most are, and so needs no lookups.
     bool take_like_last(const Arrival& arrival) {
@@ -78,6 +80,11 @@ public:
         const GidTable::Row* const gid = state_.gids.match(arrival.destination);
         if (gid == nullptr) [[unlikely]] {
             return Drop::no_gid_entry;
+        }
+        if (const auto* bth = header_at<Bth>(head_of(arrival.mbuf), arrival.bth_offset);
+            bth != nullptr && rc::is_reliable(bth->opcode)) {
+            const auto fault = check_whole(arrival, bth);
+            return fault ? fault : reliable_.receive(worker_, arrival, gid->index, completions_);
         }
         const Datagram* datagram = nullptr;
         if (const auto fault = unwrap(arrival, datagram)) [[unlikely]] {
@@ -124,18 +131,22 @@ private:
         GidIndex entry;
     };
 
-    /// Checks what concerns the packet alone, and leaves only its payload in the mbuf.
-    std::optional<Drop> unwrap(const Arrival& arrival, const Datagram*& datagram) const {
-        rte_mbuf* const mbuf = arrival.mbuf;
-        const auto* bth = header_at<Bth>(head_of(mbuf), arrival.bth_offset);
-        if (bth == nullptr || mbuf->pkt_len < arrival.bth_offset + sizeof(Bth) + icrc_size) [[unlikely]] {
+    std::optional<Drop> check_whole(const Arrival& arrival, const Bth* bth) const {
+        if (bth == nullptr || arrival.mbuf->pkt_len < arrival.bth_offset + sizeof(Bth) + icrc_size) [[unlikely]] {
             return Drop::transport_truncated;
         }
         if (!icrc_is_good_) [[unlikely]] {
             return Drop::bad_icrc;
         }
-        if (bth->version() != 0) [[unlikely]] {
-            return Drop::transport_malformed;
+        return bth->version() == 0 ? std::nullopt : std::optional{Drop::transport_malformed};
+    }
+
+    /// Checks what concerns the packet alone, and leaves only its payload in the mbuf.
+    std::optional<Drop> unwrap(const Arrival& arrival, const Datagram*& datagram) const {
+        rte_mbuf* const mbuf = arrival.mbuf;
+        const auto* bth = header_at<Bth>(head_of(mbuf), arrival.bth_offset);
+        if (const auto fault = check_whole(arrival, bth)) [[unlikely]] {
+            return fault;
         }
         std::size_t headers = arrival.bth_offset + sizeof(Datagram);
         if (bth->opcode != Opcode::ud_send_only) [[unlikely]] {
@@ -160,7 +171,8 @@ private:
         if (!receiver.accepts[gid.index.slot()]) [[unlikely]] {
             return Drop::gid_not_accepted;
         }
-        if (!receiver.pkey.admits(datagram.bth.pkey())) [[unlikely]] {
+        if (!receiver.pkey.admits(datagram.bth.pkey()) &&
+            (receiver.qpn != general_services_qpn || !state_.admits_anywhere(datagram.bth.pkey()))) [[unlikely]] {
             return Drop::bad_pkey;
         }
         if (receiver.qkey != datagram.deth.qkey()) [[unlikely]] {
@@ -287,6 +299,7 @@ private:
 
     Worker& worker_;
     const TransportState& state_;
+    ReliableService& reliable_;
     LinkLayer link_layer_;
     Burst<Completion>& completions_;
     Precedent last_;
@@ -297,13 +310,24 @@ private:
 
 }  // namespace
 
+void SoftTransport::poll(Worker& worker, Burst<Completion>& completions) {
+    const bool has_connections = reliable_->is_in_use();
+    if (has_connections) {
+        reliable_->collect(worker, completions);
+    }
+    poll_frames(worker, completions);
+    if (has_connections) {
+        reliable_->send(worker);
+    }
+}
+
 void SoftTransport::receive(Worker& worker, std::span<const Arrival> arrivals, Burst<Completion>& completions) const {
     BurstIcrcs icrcs;
     for (const Arrival& arrival : arrivals) {
         icrcs.add(arrival.type, arrival.mbuf, 0);
     }
     icrcs.sum();
-    Intake intake{worker, *state_.get(), link_layer(), completions};
+    Intake intake{worker, *state_.get(), *reliable_, link_layer(), completions};
     for (std::size_t i = 0; const Arrival& arrival : arrivals) {
         const bool icrc_is_good = icrcs.of(i++, arrival.mbuf).verifies();
         if (icrc_is_good && intake.take_like_last(arrival)) [[likely]] {

@@ -41,14 +41,14 @@ std::optional<Drop> unwrap(rte_mbuf* mbuf, const Gid& port_gid, Arrival& arrival
 
 }  // namespace
 
-IbLabPort::IbLabPort(EthernetPort& wire, Reclaimer& reclaimer, Channel& channel)
-    : SoftTransport(wire.device().settings().worker_count, reclaimer, channel),
+IbLabPort::IbLabPort(EthernetPort& wire, Reclaimer& reclaimer, Channel& channel, const ReliableSettings& reliable)
+    : SoftTransport(wire.device(), reclaimer, channel, reliable),
       wire_(wire),
       entry_(add_gid(unassigned_native_entry()).value()),
 
       last_status_(std::chrono::steady_clock::now()) {}
 
-void IbLabPort::poll(Worker& worker, Burst<Completion>& completions) {
+void IbLabPort::poll_frames(Worker& worker, Burst<Completion>& completions) {
     std::array<rte_mbuf*, burst_size> space;
     const std::span frames = wire_.queues().receive(worker, space);
     if (frames.empty()) {
@@ -85,8 +85,8 @@ void IbLabPort::transmit(Worker& worker, std::span<rte_mbuf*> frames) {
     wire_.queues().transmit(worker, frames.first(kept));
 }
 
-DatagramTemplate IbLabPort::frame(const GidKey& source, const AddressVector& to, const DatagramRoute& route) const {
-    return DatagramTemplate::for_lab(wire_.device().mac(), source.gid, events_.port().lid, to, route);
+HeaderTemplate IbLabPort::frame(const GidKey& source, const AddressVector& to, const DatagramRoute& route) const {
+    return HeaderTemplate::for_lab(wire_.device().mac(), source.gid, events_.port().lid, to, route);
 }
 
 GidKey IbLabPort::group_key(const GidKey& /*member*/, const AddressVector& group) const {

@@ -10,9 +10,7 @@ namespace isthmus {
 /// The software transport in native InfiniBand framing, on an Ethernet link to the lab's switch.
 class IbLabPort final : public SoftTransport {
 public:
-    IbLabPort(EthernetPort& wire, Reclaimer& reclaimer, Channel& channel);
-
-    void poll(Worker& worker, Burst<Completion>& completions) override;
+    IbLabPort(EthernetPort& wire, Reclaimer& reclaimer, Channel& channel, const ReliableSettings& reliable);
 
     LinkLayer link_layer() const override { return LinkLayer::infiniband; }
     Result<> check_active() const override;
@@ -25,7 +23,8 @@ public:
     bool on_status(Bytes payload);
 
 private:
-    DatagramTemplate frame(const GidKey& source, const AddressVector& to, const DatagramRoute& route) const override;
+    void poll_frames(Worker& worker, Burst<Completion>& completions) override;
+    HeaderTemplate frame(const GidKey& source, const AddressVector& to, const DatagramRoute& route) const override;
     GidKey group_key(const GidKey& member, const AddressVector& group) const override;
     void transmit(Worker& worker, std::span<rte_mbuf*> frames) override;
 

@@ -15,6 +15,7 @@ public:
     void add(NetworkType network, const rte_mbuf* mbuf, std::size_t offset) {
         prepare_icrc(jobs_.add(), network, head_of(mbuf).subspan(offset));
     }
+    void swap(std::size_t first, std::size_t second) { std::swap(jobs_[first], jobs_[second]); }
     void sum() { crc32(jobs_); }
 
     Icrc of(std::size_t index, const rte_mbuf* mbuf) {

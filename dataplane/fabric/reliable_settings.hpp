@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "lib/rc/faults.hpp"
 
 namespace isthmus {
@@ -16,6 +18,10 @@ struct ReliableSettings {
     rc::Faults faults;
 
     std::size_t most_pairs() const { return ipoib_pairs + spare_pairs; }
+    /// Each needs rings from every other worker, which the control thread's few connections are not worth.
+    std::vector<std::size_t> owners_among(const std::vector<std::size_t>& workers) const {
+        return ipoib_pairs != 0 ? workers : std::vector{workers.front()};
+    }
 };
 
 }  // namespace isthmus

@@ -7,7 +7,7 @@
 
 namespace isthmus {
 
-void RocePort::poll(Worker& worker, Burst<Completion>& completions) {
+void RocePort::poll_frames(Worker& worker, Burst<Completion>& completions) {
     std::array<rte_mbuf*, burst_size> space;
     const std::span frames = underlay_.queues().receive(worker, space);
     if (frames.empty()) {

@@ -8,10 +8,8 @@ namespace isthmus {
 /// The software transport in RoCEv1 and RoCEv2 framing. Frames that are not RoCE go to the underlay's own interfaces.
 class RocePort final : public SoftTransport {
 public:
-    RocePort(EthernetPort& underlay, Reclaimer& reclaimer, Channel& channel)
-        : SoftTransport(underlay.device().settings().worker_count, reclaimer, channel), underlay_(underlay) {}
-
-    void poll(Worker& worker, Burst<Completion>& completions) override;
+    RocePort(EthernetPort& underlay, Reclaimer& reclaimer, Channel& channel, const ReliableSettings& reliable = {})
+        : SoftTransport(underlay.device(), reclaimer, channel, reliable), underlay_(underlay) {}
 
     LinkLayer link_layer() const override { return LinkLayer::ethernet; }
     /// An Ethernet device counts what it cannot send, and some drivers are wrong about their link.
@@ -22,8 +20,9 @@ public:
     std::optional<PortEvent> poll_event() override { return underlay_.poll_event(); }
 
 private:
-    DatagramTemplate frame(const GidKey& source, const AddressVector& to, const DatagramRoute& route) const override {
-        return DatagramTemplate::for_roce(source, to, route);
+    void poll_frames(Worker& worker, Burst<Completion>& completions) override;
+    HeaderTemplate frame(const GidKey& source, const AddressVector& to, const DatagramRoute& route) const override {
+        return HeaderTemplate::for_roce(source, to, route);
     }
     GidKey group_key(const GidKey& member, const AddressVector& group) const override {
         return {group.gid, group.mac, member.vlan, member.version};

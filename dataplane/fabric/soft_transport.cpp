@@ -1,6 +1,8 @@
 // The control thread's side of the software transport.
 #include "dataplane/fabric/soft_transport.hpp"
 
+#include "dataplane/ethernet/device.hpp"
+#include "dataplane/reliable/reliable_service.hpp"
 #include "dataplane/worker/channel.hpp"
 #include "lib/base/format.hpp"
 
@@ -81,16 +83,29 @@ private:
     const Qpn qpn_;
 };
 
-SoftTransport::SoftTransport(std::size_t workers, Reclaimer& reclaimer, Channel& channel)
-    : reclaimer_(reclaimer), channel_(channel), sequences_(workers) {
+SoftTransport::SoftTransport(const Device& device, Reclaimer& reclaimer, Channel& channel,
+                             const ReliableSettings& reliable)
+    : reclaimer_(reclaimer),
+      channel_(channel),
+      sequences_(device.settings().worker_count),
+      reliable_(std::make_unique<ReliableService>(
+          ReliableService::Surroundings{*this, reclaimer, channel, device.pool().get(), device.settings().workers,
+                                        sequences_.size()},
+          reliable)) {
     Receiver general_services{general_services_qpn, default_pkey, general_services_qkey, sizeof(Mad),
                               Completion::management};
     state_.publish({.receivers = {general_services}}, reclaimer_);
 }
 
+SoftTransport::~SoftTransport() = default;
+
+bool SoftTransport::is_free(Qpn qpn) const {
+    return qpn > general_services_qpn && qpn < multicast_qpn && state_.get()->receiver(qpn) == nullptr;
+}
+
 Result<std::unique_ptr<QueuePair>> SoftTransport::create_queue_pair(std::uint32_t context, std::optional<Qpn> qpn) {
     const TransportState& current = *state_.get();
-    if (qpn && (*qpn <= general_services_qpn || *qpn >= multicast_qpn || current.receiver(*qpn) != nullptr)) {
+    if (qpn && !is_free(*qpn)) {
         return fail("QPN {} is reserved or in use", *qpn);
     }
     Qpn chosen = qpn.value_or(first_free_qpn);
@@ -104,13 +119,35 @@ Result<std::unique_ptr<QueuePair>> SoftTransport::create_queue_pair(std::uint32_
     return std::make_unique<SoftQueuePair>(*this, chosen);
 }
 
-Result<std::unique_ptr<ReliablePair>> SoftTransport::create_reliable_pair(const ReliablePair::Settings& /*settings*/) {
-    return fail("the port has no reliable connections");
+Result<std::unique_ptr<ReliablePair>> SoftTransport::create_reliable_pair(const ReliablePair::Settings& settings) {
+    return reliable_->create_pair(settings);
 }
 
-Result<> SoftTransport::send_mad(const AddressVector& to, const Mad& mad, Pkey /*pkey*/) {
+std::optional<ConnectionNews> SoftTransport::poll_connection_news() {
+    reliable_->sweep();
+    return std::nullopt;  // the workers bring it all
+}
+
+Result<SoftTransport::Route> SoftTransport::route_to(AddressVector to, Pkey pkey, Qpn qpn) const {
+    const GidEntry* const entry = gids().find(to.entry);
+    const auto own_key = state_.get()->own_key(pkey);
+    if (entry == nullptr || !entry->reaches(to.gid) || !own_key) {
+        return fail("{} cannot be reached in partition {} through GID entry {}", to.gid, pkey, to.entry.slot());
+    }
+    if (link_layer() == LinkLayer::ethernet && entry->key.version == RoceVersion::v2) {
+        constexpr std::uint8_t ecn_capable = 2;
+        to.traffic_class = (to.traffic_class & 0xfc) | ecn_capable;
+    }
+    return Route{frame(entry->key, to, {.destination = qpn, .pkey = *own_key}), *own_key};
+}
+
+Result<> SoftTransport::send_mad(const AddressVector& to, const Mad& mad, Pkey pkey) {
+    const auto own_key = state_.get()->own_key(pkey);
+    if (!own_key && pkey.partition() != default_pkey.partition()) {
+        return fail("the port has no interface in partition {}", pkey);
+    }
     return check_carried(link_layer(), mad.management_class)
-        .and_then([&] { return create_address_handle(general_services_qpn, to, general_services_qpn); })
+        .and_then([&] { return create_address_handle(general_services_qpn, to, general_services_qpn, own_key); })
         .map([&](std::unique_ptr<AddressHandle> handle) {
             channel_.post_send(*this, std::move(handle), bytes_of(mad));
         });
@@ -162,8 +199,8 @@ Result<GidEntry> SoftTransport::entry_for(Qpn qpn, GidIndex index) const {
     return *entry;
 }
 
-Result<std::unique_ptr<AddressHandle>> SoftTransport::create_address_handle(Qpn from, const AddressVector& to,
-                                                                            Qpn qpn) const {
+Result<std::unique_ptr<AddressHandle>> SoftTransport::create_address_handle(Qpn from, const AddressVector& to, Qpn qpn,
+                                                                            std::optional<Pkey> pkey) const {
     const auto entry = entry_for(from, to.entry);
     if (!entry) {
         return failure_of(entry);
@@ -172,7 +209,8 @@ Result<std::unique_ptr<AddressHandle>> SoftTransport::create_address_handle(Qpn 
         return fail("{} cannot be reached from {}", to.gid, entry->key.gid);
     }
     const Receiver& sender = *state_.get()->receiver(from);
-    return std::make_unique<SoftAddressHandle>(to.entry, frame(entry->key, to, {from, qpn, sender.pkey, sender.qkey}));
+    return std::make_unique<SoftAddressHandle>(
+        to.entry, frame(entry->key, to, {from, qpn, pkey.value_or(sender.pkey), sender.qkey}));
 }
 
 }  // namespace isthmus

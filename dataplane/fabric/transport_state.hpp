@@ -38,6 +38,19 @@ struct TransportState {
     }
     Receiver* receiver(Qpn qpn) { return const_cast<Receiver*>(std::as_const(*this).receiver(qpn)); }
 
+    /// QP1 serves every partition that a queue pair is in.
+    bool admits_anywhere(Pkey pkey) const {
+        return std::ranges::any_of(receivers,
+                                   [&](const Receiver& own) { return own.accepts.any() && own.pkey.admits(pkey); });
+    }
+    /// The port's key for the partition of `pkey`.
+    std::optional<Pkey> own_key(Pkey pkey) const {
+        const auto found = std::ranges::find_if(receivers, [&](const Receiver& own) {
+            return own.accepts.any() && own.pkey.partition() == pkey.partition();
+        });
+        return found == receivers.end() ? std::nullopt : std::optional{found->pkey};
+    }
+
     /// In every VLAN and version.
     std::span<const Attachment> attachments_to(const Gid& group) const {
         return std::ranges::equal_range(attachments, group, {}, [](const Attachment& a) { return a.group.gid; });

@@ -12,6 +12,12 @@ unsigned Spreading::ring_size() const {
                               smallest);
 }
 
+std::size_t Spreading::memory(std::size_t worker_count) const {
+    constexpr std::size_t largest_item = 32;
+    constexpr std::size_t ring_overhead = 1024;
+    return 2 * pollers.size() * worker_count * (ring_size() * largest_item + ring_overhead);
+}
+
 Spreader::Spreader(const Spreading& spreading, std::size_t worker_count)
     : workers_(spreading.workers), handover_(worker_count) {
     for (const std::size_t from : spreading.pollers) {

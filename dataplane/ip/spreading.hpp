@@ -13,6 +13,8 @@ struct Spreading {
     unsigned ring_size() const;
     /// Of one worker's rings, together.
     unsigned packets_per_worker() const { return ring_size() * pollers.size(); }
+    /// Of DPDK's heap, for a ring each way between every poller and each of that many workers.
+    std::size_t memory(std::size_t worker_count) const;
 };
 
 }  // namespace isthmus

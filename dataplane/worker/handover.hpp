@@ -38,14 +38,18 @@ public:
         return items.subspan(count);
     }
 
-    /// Calls `take` with at most one burst from each other worker. Returns the number of items.
-    std::size_t drain(std::size_t worker, const auto& take) {
+    /// Calls `take` with at most one burst from each other worker, and `most` items in all. Returns their number.
+    std::size_t drain(std::size_t worker, const auto& take, std::size_t most = SIZE_MAX) {
+        End& end = ends_[worker];
         std::size_t count = 0;
-        for (Lane* lane : ends_[worker].incoming) {
+        for (std::size_t tried = 0; tried < end.incoming.size() && count < most; ++tried) {
+            end.turn = end.turn + 1 < end.incoming.size() ? end.turn + 1 : 0;
+            Lane& lane = *end.incoming[end.turn];
             Burst<T> space;
-            if (const std::span items = lane->ring.pop({space.data(), space.room()}); !items.empty()) {
+            if (const std::span items = lane.ring.pop({space.data(), std::min(space.room(), most - count)});
+                !items.empty()) {
                 take(items);
-                Watermark::advance(lane->progress.completed, items.size());
+                Watermark::advance(lane.progress.completed, items.size());
                 count += items.size();
             }
         }
@@ -59,9 +63,10 @@ private:
         Ring<T> ring;
         Watermark progress;
     };
-    struct End {
+    struct alignas(64) End {
         std::vector<std::unique_ptr<Lane>> outgoing;  // by worker
         std::vector<Lane*> incoming;
+        std::size_t turn = 0;
     };
 
     std::vector<End> ends_;  // by worker

@@ -202,7 +202,7 @@ Buffer Rig::unwrap(Bytes frame) {
     constexpr std::size_t headers = 14 + 20 + 8 + 12 + 8 + 4;
     EXPECT_TRUE(Icrc(NetworkType::roce_v2_ipv4, frame.subspan(14)).verifies());
     const Bytes packet = parse_ip(frame.subspan(headers)).value().whole;
-    EXPECT_EQ(frame.size(), headers + packet.size() + DatagramTemplate::pad_for(packet.size()) + icrc_size);
+    EXPECT_EQ(frame.size(), headers + packet.size() + HeaderTemplate::pad_for(packet.size()) + icrc_size);
     return {packet.begin(), packet.end()};
 }
 

@@ -4,7 +4,7 @@
 
 #include <isthmus/icrc.hpp>
 
-#include "lib/ib/datagram_template.hpp"
+#include "lib/ib/header_template.hpp"
 #include "lib/net/ip_packet.hpp"
 #include "lib/net/link_address.hpp"
 
@@ -37,12 +37,12 @@ inline Buffer from_hex(std::string text) {
 }
 
 inline Buffer roce_frame(const GidKey& source, const AddressVector& to, const DatagramRoute& route, Bytes payload) {
-    const auto headers = DatagramTemplate::for_roce(source, to, route);
-    Buffer frame(DatagramTemplate::headroom);
+    const auto headers = HeaderTemplate::for_roce(source, to, route);
+    Buffer frame(HeaderTemplate::headroom);
     append(frame, payload);
-    headers.write(frame.data() + DatagramTemplate::headroom, payload.size(), 0x123, Psn{5});
-    frame.erase(frame.begin(), frame.begin() + DatagramTemplate::headroom - headers.size());
-    frame.resize(frame.size() + DatagramTemplate::pad_for(payload.size()));
+    headers.write(frame.data() + HeaderTemplate::headroom, payload.size(), 0x123, Psn{5});
+    frame.erase(frame.begin(), frame.begin() + HeaderTemplate::headroom - headers.size());
+    frame.resize(frame.size() + HeaderTemplate::pad_for(payload.size()));
     append(frame, Icrc{headers.network_type(), Bytes{frame}.subspan(headers.link_header_size())}.trailer());
     return frame;
 }

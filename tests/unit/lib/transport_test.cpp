@@ -7,7 +7,7 @@
 #include <isthmus/icrc.hpp>
 
 #include "lib/ib/crc32.hpp"
-#include "lib/ib/datagram_template.hpp"
+#include "lib/ib/header_template.hpp"
 #include "lib/ipoib/mgid.hpp"
 #include "lib/roce/framing.hpp"
 #include "lib/roce/group_address.hpp"
@@ -53,7 +53,7 @@ TEST(Crc32, EveryKernelAgreesWithTheDefinitionAtEveryLength) {
     EXPECT_EQ(crc_kernels().back().name, "isa-l");
 }
 
-TEST(DatagramTemplate, WritesWhatScapyWrites) {
+TEST(HeaderTemplate, WritesWhatScapyWrites) {
     const AddressVector to{
         .gid = gid("192.0.2.2"), .mac = mac(2), .service_level = 3, .traffic_class = 0x68, .hop_limit = 64};
     EXPECT_EQ(frame_for({gid("192.0.2.1"), mac(1), VlanId{7}}, to, from_hex("68656c6c6f")),
@@ -61,7 +61,7 @@ TEST(DatagramTemplate, WritesWhatScapyWrites) {
                        "c12312b70028000064308001000000490000000500000b1b0000004868656c6c6f00000094024608"));
 }
 
-RC_GTEST_PROP(DatagramTemplate, IsReadBackInEveryFraming, (const Buffer& payload, bool v1, bool ipv4, bool tagged)) {
+RC_GTEST_PROP(HeaderTemplate, IsReadBackInEveryFraming, (const Buffer& payload, bool v1, bool ipv4, bool tagged)) {
     const VlanId vlan{static_cast<std::uint16_t>(tagged ? 4094 : 0)};
     const RoceVersion version = v1 ? RoceVersion::v1 : RoceVersion::v2;
     const GidKey source{gid(ipv4 ? "192.0.2.1" : "2001:db8::1"), mac(1), vlan, version};

@@ -1,18 +1,18 @@
-#include "lib/ib/datagram_template.hpp"
+#include "lib/ib/header_template.hpp"
 
 #include <algorithm>
 
 namespace isthmus {
 
-DatagramTemplate::DatagramTemplate(NetworkType type, const DatagramRoute& route) : type_(type) {
+HeaderTemplate::HeaderTemplate(NetworkType type, const DatagramRoute& route) : type_(type) {
     prepend(bytes_of(Deth{route.qkey.value, route.source.value}));
     prepend(bytes_of(Bth{.opcode = Opcode::ud_send_only,
                          .partition_key = route.pkey.value,
                          .congestion_and_qpn = route.destination.value}));
 }
 
-DatagramTemplate DatagramTemplate::for_roce(const GidKey& source, const AddressVector& to, const DatagramRoute& route) {
-    DatagramTemplate result{source.network_type(), route};
+HeaderTemplate HeaderTemplate::for_roce(const GidKey& source, const AddressVector& to, const DatagramRoute& route) {
+    HeaderTemplate result{source.network_type(), route};
     if (source.version == RoceVersion::v2) {
         // The checksum stays zero, as adapters leave it: the ICRC covers the packet.
         result.prepend(bytes_of(UdpHeader{.destination_port = roce_v2_udp_port}));
@@ -40,9 +40,9 @@ DatagramTemplate DatagramTemplate::for_roce(const GidKey& source, const AddressV
     return result;
 }
 
-DatagramTemplate DatagramTemplate::for_lab(const MacAddress& mac, const Gid& source, Lid source_lid,
-                                           const AddressVector& to, const DatagramRoute& route) {
-    DatagramTemplate result{NetworkType::infiniband, route};
+HeaderTemplate HeaderTemplate::for_lab(const MacAddress& mac, const Gid& source, Lid source_lid,
+                                       const AddressVector& to, const DatagramRoute& route) {
+    HeaderTemplate result{NetworkType::infiniband, route};
     const bool global = to.gid.is_multicast() || to.hop_limit != 0;
     if (global) {
         result.prepend_grh(source, to, Grh::next_is_bth);
@@ -55,7 +55,7 @@ DatagramTemplate DatagramTemplate::for_lab(const MacAddress& mac, const Gid& sou
     return result;
 }
 
-void DatagramTemplate::prepend_grh(const Gid& source, const AddressVector& to, std::uint8_t next_header) {
+void HeaderTemplate::prepend_grh(const Gid& source, const AddressVector& to, std::uint8_t next_header) {
     prepend(bytes_of(Grh{.version_class_flow = 6U << 28 | to.traffic_class << 20 | to.flow_label,
                          .next_header = next_header,
                          .hop_limit = to.hop_limit,
@@ -63,14 +63,14 @@ void DatagramTemplate::prepend_grh(const Gid& source, const AddressVector& to, s
                          .destination = to.gid}));
 }
 
-void DatagramTemplate::prepend_ethernet(const EthernetAddressing& ethernet, EtherType type) {
+void HeaderTemplate::prepend_ethernet(const EthernetAddressing& ethernet, EtherType type) {
     std::array<std::uint8_t, largest_ethernet_header> link{};
     ethernet.write(link.data(), type);
     link_size_ = ethernet.header_size();
     prepend(Bytes{link}.first(link_size_));
 }
 
-void DatagramTemplate::prepend(Bytes header) {
+void HeaderTemplate::prepend(Bytes header) {
     size_ += header.size();
     std::ranges::copy(header, bytes_.end() - size_);
 }

@@ -1,4 +1,4 @@
-// The headers of a UD packet, made once for each destination. Sending copies them and fills in a few fields.
+// The headers of a packet, made once for each destination. Sending copies them and fills in a few fields.
 #pragma once
 
 #include "lib/ib/address_vector.hpp"
@@ -15,25 +15,26 @@ struct DatagramRoute {
     Qkey qkey;
 };
 
-class DatagramTemplate {
+class HeaderTemplate {
 public:
     /// write() may overwrite this many bytes in front of the payload.
     static constexpr std::size_t headroom = 96;
 
-    static DatagramTemplate for_roce(const GidKey& source, const AddressVector& to, const DatagramRoute& route);
+    static HeaderTemplate for_roce(const GidKey& source, const AddressVector& to, const DatagramRoute& route);
 
     /// Native InfiniBand, in an Ethernet frame for the lab's switch.
-    static DatagramTemplate for_lab(const MacAddress& mac, const Gid& source, Lid source_lid, const AddressVector& to,
-                                    const DatagramRoute& route);
+    static HeaderTemplate for_lab(const MacAddress& mac, const Gid& source, Lid source_lid, const AddressVector& to,
+                                  const DatagramRoute& route);
 
     static constexpr std::size_t pad_for(std::size_t payload_size) { return -payload_size % 4; }
 
     NetworkType network_type() const { return type_; }
+    bool has_ip_header() const { return type_ == NetworkType::roce_v2_ipv4 || type_ == NetworkType::roce_v2_ipv6; }
     std::size_t size() const { return size_; }
     /// What comes before the first byte that the ICRC covers.
     std::size_t link_header_size() const { return link_size_; }
 
-    /// Writes the headers so that they end at `payload`. `flow` spreads flows over the underlay's paths.
+    /// Writes a datagram's headers so that they end at `payload`. `flow` spreads flows over the underlay's paths.
     void write(std::uint8_t* __restrict payload, std::size_t payload_size, std::uint32_t flow, Psn psn) const {
         // A copy of fixed size is a few vector moves, and most templates fit the shorter one.
         constexpr std::size_t short_copy = 64;
@@ -41,16 +42,31 @@ public:
         if (size_ > short_copy) {
             std::memcpy(payload - headroom, bytes_.begin(), headroom - short_copy);
         }
-        const std::size_t pad = pad_for(payload_size);
-        auto& bth = *reinterpret_cast<Bth*>(payload - transport_size);
-        bth.flags = pad << 4;
-        bth.ack_request_and_psn = psn.value;
+        fill_in(payload - transport_size, sizeof(Deth) + payload_size, flow).ack_request_and_psn = psn.value;
+    }
 
-        std::uint8_t* const network = payload - size_ + link_size_;
-        std::uint16_t length = transport_size + payload_size + pad + icrc_size;
-        if (type_ == NetworkType::roce_v2_ipv4 || type_ == NetworkType::roce_v2_ipv6) {
+    /// A connection's packets have no DETH.
+    std::size_t size_through_bth() const { return size_ - sizeof(Deth); }
+    /// Writes the headers so that the BTH ends at `rest`. Its opcode and PSN are left to the caller.
+    Bth& write_through_bth(std::uint8_t* rest, std::size_t rest_size, std::uint32_t flow) const {
+        std::memcpy(rest - (headroom - sizeof(Deth)), bytes_.data(), headroom - sizeof(Deth));
+        return fill_in(rest - sizeof(Bth), rest_size, flow);
+    }
+
+private:
+    static constexpr std::size_t transport_size = sizeof(Bth) + sizeof(Deth);
+
+    /// The lengths, the pad count and the UDP port. `rest_size` is what follows the BTH, up to the pad.
+    Bth& fill_in(std::uint8_t* __restrict transport, std::size_t rest_size, std::uint32_t flow) const {
+        const std::size_t pad = pad_for(rest_size);
+        auto& bth = *reinterpret_cast<Bth*>(transport);
+        bth.flags = pad << 4;
+
+        std::uint8_t* const network = transport + transport_size - size_ + link_size_;
+        std::uint16_t length = sizeof bth + rest_size + pad + icrc_size;
+        if (has_ip_header()) {
             length += sizeof(UdpHeader);
-            auto& udp = *reinterpret_cast<UdpHeader*>(payload - transport_size - sizeof(UdpHeader));
+            auto& udp = *reinterpret_cast<UdpHeader*>(transport - sizeof(UdpHeader));
             udp.source_port = 0xc000 | (flow & 0x3fff);
             udp.length = length;
         }
@@ -68,12 +84,10 @@ public:
                 reinterpret_cast<Grh*>(network + sizeof lrh)->payload_length = length;
             }
         }
+        return bth;
     }
 
-private:
-    static constexpr std::size_t transport_size = sizeof(Bth) + sizeof(Deth);
-
-    DatagramTemplate(NetworkType type, const DatagramRoute& route);
+    HeaderTemplate(NetworkType type, const DatagramRoute& route);
 
     void prepend(Bytes header);
     void prepend_grh(const Gid& source, const AddressVector& to, std::uint8_t next_header);
