@@ -4,26 +4,49 @@ import random
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal, get_args
 
-from iblab.packets import is_mad
+from iblab import packets
 from iblab.waiting import LabError
 
 Direction = Literal["from_host", "to_host"]
-Kind = Literal["data", "mad"]
+Kind = Literal["data", "mad", "cm", "rc", "rc_data", "rc_ack"]
 Sink = Callable[[bytes], None]
 
 PAUSE_CAPACITY = 4096
 
+_IS_OF_KIND: dict[Kind, Callable[[bytes], bool]] = {
+    "data": lambda packet: not packets.is_mad(packet),
+    "mad": packets.is_mad,
+    "cm": packets.is_cm,
+    "rc": packets.is_rc,
+    "rc_data": lambda packet: packets.is_rc(packet) and not packets.is_rc_acknowledge(packet),
+    "rc_ack": packets.is_rc_acknowledge,
+}
+
+
+class CmAttribute(IntEnum):
+    REQ = 0x10
+    MRA = 0x11
+    REJ = 0x12
+    REP = 0x13
+    RTU = 0x14
+    DREQ = 0x15
+    DREP = 0x16
+
 
 @dataclass(frozen=True, kw_only=True)
 class Fault:
-    """The first three fields select packets, where None selects all. The next four are probabilities."""
+    """The first five fields select packets, where None selects all. The next five are probabilities."""
 
     host: str | None = None
     direction: Direction | None = None
     kind: Kind | None = None
+    attribute: int | None = None  # of a MAD
+    first: int | None = None  # only so many of those, on each link and in each direction
     drop: float = 0
+    hold: float = 0  # until the fault is removed
     duplicate: float = 0
     delay: float = 0
     reorder: float = 0
@@ -33,10 +56,14 @@ class Fault:
     def __post_init__(self) -> None:
         if self.direction not in (None, *get_args(Direction)) or self.kind not in (None, *get_args(Kind)):
             raise LabError(f"a fault's direction is one of {get_args(Direction)}, and its kind one of {get_args(Kind)}")
-        if not all(0 <= chance <= 1 for chance in (self.drop, self.duplicate, self.delay, self.reorder)):
+        if not all(0 <= chance <= 1 for chance in (self.drop, self.hold, self.duplicate, self.delay, self.reorder)):
             raise LabError("a fault's probabilities lie between 0 and 1")
         if self.seconds < 0:
             raise LabError("a fault's seconds cannot be negative")
+
+    def selects(self, packet: bytes) -> bool:
+        return ((self.kind is None or _IS_OF_KIND[self.kind](packet))
+                and (self.attribute is None or self.attribute == packets.mad_attribute(packet)))
 
 
 class _Stage:
@@ -49,17 +76,27 @@ class _Stage:
         self.onward = onward
         self._overtaken: tuple[bytes, asyncio.TimerHandle] | None = None
         self._delayed: deque[bytes] = deque()
+        self._held: list[bytes] = []
+        self._selected = 0
         self._loop = asyncio.get_running_loop()
 
     def carry(self, packet: bytes) -> None:
         fault = self._fault
-        if fault.kind and is_mad(packet) != (fault.kind == "mad"):
+        if self._selected == fault.first or not fault.selects(packet):
             self.onward(packet)
-        elif self._happens(fault.drop):
+            return
+        self._selected += 1
+        if self._happens(fault.drop):
             self._drops["fault"] += 1
+        elif fault.hold and self._happens(fault.hold):
+            self._held.append(packet)
         else:
             for _ in range(2 if self._happens(fault.duplicate) else 1):
                 self._schedule(packet)
+
+    def release_held(self) -> None:
+        for packet in self._held:
+            self.onward(packet)
 
     def _happens(self, probability: float) -> bool:
         return self._random.random() < probability
@@ -100,9 +137,10 @@ class Lane:
             self._chain_stages()
 
     def remove_fault(self, number: int) -> None:
-        """What the fault has delayed still arrives, when it is due."""
-        self._stages.pop(number, None)
-        self._chain_stages()
+        """What the fault has delayed still arrives, when it is due, and what it has held arrives now."""
+        if stage := self._stages.pop(number, None):
+            self._chain_stages()
+            stage.release_held()
 
     def pause(self) -> None:
         if self._paused is None:

@@ -19,6 +19,7 @@ from iblab.waiting import LabError
 PORT_FOLDER = f"/sys/class/infiniband/{DEVICE}/ports/1"
 SELF_TEST_MODULE = "/run/iblab/iblab_selftest.ko"
 VERBS_SELF_TEST = "/run/iblab/verbs_selftest"
+CONNECTED_MTU = 65520
 
 _BOOT_PATIENCE = 2 * PATIENCE
 # Warnings reach the console. An oops ends the guest. An emulated CPU that the host starves is no lockup.
@@ -121,6 +122,14 @@ class Guest:
                             *(f"ip address add {address} dev {device}" for address in addresses),
                             f"ip link set {device} up"]))
         self.wait_for_carrier(device)
+
+    def set_connected_mode(self, device: str = "ib0", mtu: int = CONNECTED_MTU) -> None:
+        """The device may be up or down. Linux accepts connections in either mode, but sends on them only in this."""
+        self.run(f"echo connected >/sys/class/net/{device}/mode && ip link set {device} mtu {mtu}")
+
+    def set_datagram_mode(self, device: str = "ib0") -> None:
+        """The MTU falls to that of the broadcast group."""
+        self.run(f"echo datagram >/sys/class/net/{device}/mode")
 
     def wait_for_carrier(self, device: str = "ib0", present: bool = True) -> None:
         self.wait_until(f"read -r carrier </sys/class/net/{device}/carrier && [ $carrier = {present:d} ]")

@@ -50,7 +50,7 @@ class Adapter:
         self._inject(f"break_qp {qpn}")
 
     def fail_next_send(self, status: int = CompletionStatus.GENERAL_ERR, qpn: int = 0) -> None:
-        """It is not sent, and the state becomes SQE."""
+        """It is not sent, and the state becomes SQE, or error on a connection."""
         self._inject(f"fail_send {qpn} {status:d}")
 
     def fail_next_receive(self, status: int = CompletionStatus.GENERAL_ERR, qpn: int = 0) -> None:

@@ -10,7 +10,8 @@ GSI_QPN = 1
 GSI_QKEY = 0x80010000
 
 _NEXT_IS_BTH, _NEXT_IS_GRH = 2, 3
-_UD_SEND_ONLY = 0x64
+_RC_ACKNOWLEDGE, _FIRST_UC_OPCODE, _UD_SEND_ONLY = 0x11, 0x20, 0x64
+_CM_CLASS = b"\x07"
 _MAD_HEADERS = struct.Struct("!BBHHH" "BxHII" "II")
 
 
@@ -64,6 +65,22 @@ def source_lid(packet: bytes) -> int:
 def is_mad(packet: bytes) -> bool:
     bth = _bth_offset(packet)
     return packet[bth] == _UD_SEND_ONLY and int.from_bytes(packet[bth + 5:bth + 8], "big") == GSI_QPN
+
+
+def is_cm(packet: bytes) -> bool:
+    return is_mad(packet) and mad_in(packet)[1:2] == _CM_CLASS
+
+
+def mad_attribute(packet: bytes) -> int | None:
+    return int.from_bytes(mad_in(packet)[16:18], "big") if is_mad(packet) else None
+
+
+def is_rc(packet: bytes) -> bool:
+    return packet[_bth_offset(packet)] < _FIRST_UC_OPCODE
+
+
+def is_rc_acknowledge(packet: bytes) -> bool:
+    return packet[_bth_offset(packet)] == _RC_ACKNOWLEDGE
 
 
 def objection_to_mad(packet: bytes) -> str | None:

@@ -17,6 +17,7 @@ enum {
     IBLAB_MAX_INLINE = 1024,
     IBLAB_MAX_COMPLETIONS = 1 << 20,
     IBLAB_MAX_ATTACHMENTS = 4096,
+    IBLAB_MAX_TIMER_CODE = 31,
 };
 
 // Objects by number. A number is not soon used again, so a stale one finds nothing.
@@ -39,6 +40,7 @@ struct iblab_adapter {
     struct iblab_table regions;
     struct iblab_table address_handles;
     struct list_head attachments;
+    struct sk_buff_head responses;  // to the packet that is being received; they leave once the lock is released
     struct iblab_injected injected;
     u64 counters[IBLAB_COUNTER_COUNT];
 };

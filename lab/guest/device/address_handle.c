@@ -6,8 +6,6 @@
 #include "context.h"
 #include "user_limits.h"
 
-enum { SERVICE_LEVELS = 16 };
-
 const struct rdma_ah_attr *iblab_ah_find(const struct ib_pd *pd, u32 number) {
     const struct iblab_ah *ah = xa_load(&adapter_of(pd->device)->address_handles.objects, number);
     return ah && ah->ib.pd == pd ? &ah->path : NULL;
@@ -37,7 +35,7 @@ static int destroy_ah(struct ib_ah *ib, u32 flags) {
 static int create_ah(struct ib_ah *ib, struct rdma_ah_init_attr *attributes, struct ib_udata *udata) {
     struct iblab_ah *ah = ah_of(ib);
 
-    if (rdma_ah_get_sl(attributes->ah_attr) >= SERVICE_LEVELS) {
+    if (rdma_ah_get_sl(attributes->ah_attr) >= IBLAB_SERVICE_LEVELS) {
         return -EINVAL;
     }
     ah->is_users = udata;

@@ -3,6 +3,8 @@
 
 #include <rdma/ib_verbs.h>
 
+enum { IBLAB_SERVICE_LEVELS = 16 };
+
 struct iblab_ah {
     struct ib_ah ib;
     u32 number;

@@ -23,14 +23,10 @@ static u32 extensions_length(bool has_immediate) {
     return sizeof(struct wire_deth) + (has_immediate ? sizeof(__be32) : 0);
 }
 
-static bool is_send(enum ib_wr_opcode opcode) {
-    return opcode == IB_WR_SEND || opcode == IB_WR_SEND_WITH_IMM;
-}
-
 static int prepare_datagram(const struct iblab_qp *qp, const struct ib_send_wr *posted, struct iblab_send *send) {
     const struct ib_ud_wr *datagram = ud_wr(posted);
 
-    if (!is_send(posted->opcode) || !datagram->ah || (is_qp1(qp) && datagram->pkey_index >= IBLAB_PKEY_SLOTS)) {
+    if (!iblab_is_send(posted->opcode) || !datagram->ah || (is_qp1(qp) && datagram->pkey_index >= IBLAB_PKEY_SLOTS)) {
         return -EINVAL;
     }
     send->datagram.address_handle = ah_of(datagram->ah)->number;
@@ -44,7 +40,7 @@ static bool adopt_datagram(const struct rxe_send_wr *posted, struct iblab_send *
     send->datagram.address_handle = posted->wr.ud.ah_num;
     send->datagram.qpn = posted->wr.ud.remote_qpn & IB_QPN_MASK;
     send->datagram.qkey = posted->wr.ud.remote_qkey;
-    return is_send(posted->opcode);
+    return iblab_is_send(posted->opcode);
 }
 
 static void put_extensions(struct sk_buff *skb, const struct iblab_qp *qp, const struct iblab_send *send) {
@@ -106,7 +102,11 @@ static enum ib_wc_status emit(struct iblab_qp *qp, const struct iblab_request *r
     return IB_WC_SUCCESS;
 }
 
-static void send_datagram(struct iblab_qp *qp, const struct iblab_request *request, struct sk_buff_head *packets) {
+static struct iblab_request *next_datagram(struct iblab_qp *qp) {
+    return iblab_work_queue_at(&qp->sends, qp->sends.executed);
+}
+
+static void send_datagram(struct iblab_qp *qp, struct iblab_request *request, struct sk_buff_head *packets) {
     adapter_of(qp->ib.device)->counters[IBLAB_TX_QP1] += is_qp1(qp);
     iblab_complete_send(qp, emit(qp, request, packets));
 }
@@ -189,6 +189,7 @@ const struct iblab_transport iblab_datagram_transport = {
     .state_after_failed_send = IB_QPS_SQE,  // receiving goes on
     .prepare = prepare_datagram,
     .adopt = adopt_datagram,
+    .next_send = next_datagram,
     .send = send_datagram,
     .receive = receive_datagram,
 };

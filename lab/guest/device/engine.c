@@ -19,24 +19,28 @@ static ktime_t after_delay(ktime_t time) {
 }
 
 // Pinned, so that a consumer that disables bottom halves knows that nothing happens meanwhile.
-static void run_at(struct iblab_qp *qp, ktime_t time) {
-    if (!hrtimer_is_queued(&qp->engine)) {
+void iblab_engine_run_by(struct iblab_qp *qp, ktime_t time) {
+    if (!hrtimer_is_queued(&qp->engine) || ktime_before(time, hrtimer_get_expires(&qp->engine))) {
         hrtimer_start(&qp->engine, time, HRTIMER_MODE_ABS_PINNED_SOFT);
     }
 }
 
 void iblab_engine_wake(struct iblab_qp *qp) {
-    run_at(qp, after_delay(ktime_get()));
+    iblab_engine_run_by(qp, after_delay(ktime_get()));
 }
 
 static void look_again(struct iblab_qp *qp) {
-    run_at(qp, ktime_add_ms(ktime_get(), LOOK_AGAIN_MS));
+    iblab_engine_run_by(qp, ktime_add_ms(ktime_get(), LOOK_AGAIN_MS));
 }
 
-void iblab_engine_break(struct iblab_qp *qp) {
-    qp->state = IB_QPS_ERR;
-    qp->owes_fatal_event = true;
+void iblab_engine_raise(struct iblab_qp *qp, enum ib_event_type event) {
+    qp->owed_events |= BIT(event);
     iblab_engine_wake(qp);
+}
+
+void iblab_engine_break(struct iblab_qp *qp, enum ib_event_type event) {
+    qp->state = IB_QPS_ERR;
+    iblab_engine_raise(qp, event);
 }
 
 static void report(struct iblab_qp *qp, struct ib_cq *cq, struct iblab_work_queue *queue, struct ib_wc *completion,
@@ -44,7 +48,7 @@ static void report(struct iblab_qp *qp, struct ib_cq *cq, struct iblab_work_queu
     completion->qp = &qp->ib;
     completion->port_num = IBLAB_PORT_NUMBER;
     if (!iblab_cq_add(cq, completion, queue, solicited) && qp->state != IB_QPS_ERR) {
-        iblab_engine_break(qp);
+        iblab_engine_break(qp, IB_EVENT_QP_FATAL);
     }
 }
 
@@ -69,8 +73,9 @@ void iblab_complete_receive(struct iblab_qp *qp, struct ib_wc *completion, bool 
     }
 
     qp->receives.executed++;
-    if (iblab_qp_is_users(qp)) {
-        iblab_work_queue_retire(&qp->receives, qp->receives.executed);  // nothing would tell of the poll in time
+    // Nothing would tell of a process's poll in time, and the slot for a shared request is not the consumer's.
+    if (iblab_qp_is_users(qp) || qp->ib.srq) {
+        iblab_work_queue_retire(&qp->receives, qp->receives.executed);
     }
     report(qp, qp->ib.recv_cq, &qp->receives, completion, solicited);
     if (completion->status != IB_WC_SUCCESS && qp->state != IB_QPS_ERR) {
@@ -90,41 +95,68 @@ static void flush_receives(struct iblab_qp *qp) {
     while (iblab_work_queue_next(&qp->receives)) {
         iblab_complete_receive(qp, &(struct ib_wc){.status = IB_WC_WR_FLUSH_ERR}, false);
     }
-    if (iblab_qp_is_users(qp)) {
+    if (qp->receives.ring) {
         look_again(qp);
+    }
+    if (qp->ib.srq && !qp->has_left_srq) {
+        qp->has_left_srq = true;
+        qp->owed_events |= BIT(IB_EVENT_QP_LAST_WQE_REACHED);
     }
 }
 
-static void execute_send(struct iblab_qp *qp, const struct iblab_request *request, struct sk_buff_head *packets) {
+static void begin_send(struct iblab_qp *qp, struct iblab_send *send) {
     struct iblab_adapter *adapter = adapter_of(qp->ib.device);
-    const enum ib_wc_status injected = iblab_take_failure(&adapter->injected.send, qp);
 
-    if (injected != IB_WC_SUCCESS) {
-        iblab_complete_send(qp, injected);
-    } else if (request->send.is_malformed) {
+    send->is_begun = true;
+    send->failure = iblab_take_failure(&adapter->injected.send, qp);
+    if (send->failure == IB_WC_SUCCESS && send->is_malformed) {
         adapter->counters[IBLAB_TX_BAD_REQUEST]++;
-        iblab_complete_send(qp, IB_WC_LOC_QP_OP_ERR);
-    } else {
-        qp->transport->send(qp, request, packets);
+        send->failure = IB_WC_LOC_QP_OP_ERR;
     }
+}
+
+// If it is not, the engine comes back to it.
+static bool is_due(struct iblab_qp *qp, const struct iblab_send *send) {
+    if (iblab_qp_is_users(qp) && adapter_of(qp->ib.device)->injected.stalls_sends) {
+        look_again(qp);
+        return false;
+    }
+    const ktime_t due = after_delay(send->posted_at);
+    if (ktime_before(ktime_get(), due)) {
+        iblab_engine_run_by(qp, due);
+        return false;
+    }
+    return true;
 }
 
 static void execute_sends(struct iblab_qp *qp, struct sk_buff_head *packets) {
     while (qp->state == IB_QPS_RTS) {
-        const struct iblab_request *request = iblab_work_queue_next(&qp->sends);
+        struct iblab_request *request = qp->transport->next_send(qp);
         if (!request) {
             return;
         }
-        if (iblab_qp_is_users(qp) && adapter_of(qp->ib.device)->injected.stalls_sends) {
-            look_again(qp);
+        if (!request->send.is_begun) {
+            if (!is_due(qp, &request->send)) {
+                return;
+            }
+            begin_send(qp, &request->send);
+        }
+        if (request->send.failure == IB_WC_SUCCESS) {
+            qp->transport->send(qp, request, packets);
+        } else if (request == iblab_work_queue_next(&qp->sends)) {
+            iblab_complete_send(qp, request->send.failure);
+        } else {
             return;
         }
-        const ktime_t due = after_delay(request->send.posted_at);
-        if (ktime_before(ktime_get(), due)) {
-            run_at(qp, due);
-            return;
-        }
-        execute_send(qp, request, packets);
+    }
+}
+
+static void deliver_events(struct iblab_qp *qp, unsigned long events) {
+    unsigned int type;
+
+    for_each_set_bit(type, &events, BITS_PER_LONG) {
+        struct ib_event event = {.device = qp->ib.device, .element.qp = &qp->ib, .event = type};
+        qp->ib.event_handler(&event, qp->ib.qp_context);
     }
 }
 
@@ -132,7 +164,7 @@ static enum hrtimer_restart run(struct hrtimer *timer) {
     struct iblab_qp *qp = container_of(timer, struct iblab_qp, engine);
     struct iblab_adapter *adapter = adapter_of(qp->ib.device);
     struct sk_buff_head packets;
-    bool is_fatal = false;
+    unsigned long events = 0;
 
     __skb_queue_head_init(&packets);
     scoped_guard (spinlock_irqsave, &adapter->lock) {
@@ -146,15 +178,12 @@ static enum hrtimer_restart run(struct hrtimer *timer) {
         if (qp->state == IB_QPS_ERR) {
             flush_receives(qp);
         }
-        swap(is_fatal, qp->owes_fatal_event);
+        swap(events, qp->owed_events);
     }
 
-    while (!skb_queue_empty(&packets)) {
-        iblab_wire_send(adapter, __skb_dequeue(&packets));
-    }
-    if (is_fatal && qp->ib.event_handler) {
-        struct ib_event event = {.device = qp->ib.device, .element.qp = &qp->ib, .event = IB_EVENT_QP_FATAL};
-        qp->ib.event_handler(&event, qp->ib.qp_context);
+    iblab_wire_send(adapter, &packets);
+    if (qp->ib.event_handler) {
+        deliver_events(qp, events);
     }
     return HRTIMER_NORESTART;
 }

@@ -25,7 +25,7 @@ static int break_queue_pairs(struct iblab_adapter *adapter, u32 qpn) {
 
     xa_for_each (&adapter->queue_pairs.objects, number, qp) {
         if (is_meant(qp, qpn)) {
-            iblab_engine_break(qp);
+            iblab_engine_break(qp, IB_EVENT_QP_FATAL);
             error = 0;
         }
     }

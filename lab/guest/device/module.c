@@ -10,6 +10,7 @@
 #include "multicast.h"
 #include "post.h"
 #include "queue_pair.h"
+#include "shared_queue.h"
 #include "user_limits.h"
 #include "wire.h"
 
@@ -21,6 +22,7 @@ module_param(wire, charp, 0444);
 MODULE_PARM_DESC(wire, "The Ethernet device that leads to the switch");
 
 enum { FIRST_STATUS_PATIENCE = 20 * HZ };
+enum { ACK_DELAY_CODE = 16 };  // 268 ms, as ConnectX announces
 
 struct iblab_adapter *iblab_present_adapter;
 
@@ -29,14 +31,16 @@ static u64 counters_at_removal[IBLAB_COUNTER_COUNT];
 static int query_device(struct ib_device *device, struct ib_device_attr *attributes, struct ib_udata *udata) {
     *attributes = (struct ib_device_attr){
         .sys_image_guid = device->node_guid,
-        .device_cap_flags =
-            IB_DEVICE_BAD_PKEY_CNTR | IB_DEVICE_BAD_QKEY_CNTR | IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_SYS_IMAGE_GUID,
+        .device_cap_flags = IB_DEVICE_BAD_PKEY_CNTR | IB_DEVICE_BAD_QKEY_CNTR | IB_DEVICE_PORT_ACTIVE_EVENT |
+                            IB_DEVICE_SYS_IMAGE_GUID | IB_DEVICE_RC_RNR_NAK_GEN,
         .max_pd = IBLAB_MAX_OBJECTS,
         .max_mr = IBLAB_MAX_OBJECTS,
         .max_mr_size = U64_MAX,
         .page_size_cap = PAGE_MASK,
         .max_cq = IBLAB_MAX_OBJECTS,
         .max_qp = IBLAB_MAX_OBJECTS,
+        .max_srq = IBLAB_MAX_OBJECTS,
+        .local_ca_ack_delay = ACK_DELAY_CODE,
         .max_pkeys = IBLAB_PKEY_SLOTS,
     };
     iblab_limits_describe(attributes);
@@ -49,8 +53,8 @@ static const struct ib_device_ops device_ops = {
 };
 
 static const struct ib_device_ops *const parts[] = {
-    &device_ops,   &iblab_port_ops, &iblab_counter_ops, &iblab_memory_ops,    &iblab_ah_ops,
-    &iblab_cq_ops, &iblab_qp_ops,   &iblab_post_ops,    &iblab_multicast_ops, &iblab_context_ops,
+    &device_ops,   &iblab_port_ops, &iblab_counter_ops,   &iblab_memory_ops,  &iblab_ah_ops,  &iblab_cq_ops,
+    &iblab_qp_ops, &iblab_post_ops, &iblab_multicast_ops, &iblab_context_ops, &iblab_srq_ops,
 };
 
 static struct iblab_adapter *create_adapter(void) {
@@ -64,6 +68,7 @@ static struct iblab_adapter *create_adapter(void) {
     xa_init_flags(&adapter->regions.objects, XA_FLAGS_ALLOC);
     xa_init_flags(&adapter->address_handles.objects, XA_FLAGS_ALLOC);
     INIT_LIST_HEAD(&adapter->attachments);
+    __skb_queue_head_init(&adapter->responses);
     memcpy(adapter->counters, counters_at_removal, sizeof(adapter->counters));
 
     adapter->ib.node_type = RDMA_NODE_IB_CA;

@@ -34,6 +34,7 @@ struct wire_bth {
 #define BTH_SOLICITED BIT(7)
 #define BTH_PAD GENMASK(5, 4)
 #define BTH_VERSION GENMASK(3, 0)
+#define BTH_ACK_REQUEST BIT(31)
 #define BTH_NUMBER GENMASK(23, 0)
 
 enum {
@@ -117,6 +118,7 @@ enum iblab_counter iblab_packet_parse(struct iblab_packet *packet, const u8 *fra
         .grh = grh,
         .bth.opcode = bth->opcode,
         .bth.solicited = bth->flags & BTH_SOLICITED,
+        .bth.requests_ack = be32_to_cpu(bth->psn) & BTH_ACK_REQUEST,
         .bth.pkey = be16_to_cpu(bth->pkey),
         .bth.dest_qpn = FIELD_GET(BTH_NUMBER, be32_to_cpu(bth->dest_qpn)),
         .bth.psn = FIELD_GET(BTH_NUMBER, be32_to_cpu(bth->psn)),
@@ -167,7 +169,7 @@ struct sk_buff *iblab_packet_begin(const struct iblab_port *port, const struct r
         .flags = (bth->solicited ? BTH_SOLICITED : 0) | FIELD_PREP(BTH_PAD, pad),
         .pkey = cpu_to_be16(bth->pkey),
         .dest_qpn = cpu_to_be32(bth->dest_qpn & BTH_NUMBER),
-        .psn = cpu_to_be32(bth->psn & BTH_NUMBER),
+        .psn = cpu_to_be32((bth->requests_ack ? BTH_ACK_REQUEST : 0) | (bth->psn & BTH_NUMBER)),
     };
     return skb;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/skbuff.h>
+#include <rdma/ib_pack.h>
 #include <rdma/ib_verbs.h>
 
 #include "counters.h"
@@ -10,6 +11,7 @@
 struct iblab_bth {
     u8 opcode;
     bool solicited;
+    bool requests_ack;
     u16 pkey;
     u32 dest_qpn;
     u32 psn;
@@ -35,6 +37,10 @@ struct sk_buff *iblab_packet_begin(const struct iblab_port *port, const struct r
 void iblab_packet_seal(struct sk_buff *skb);
 
 u16 iblab_packet_dlid(const struct sk_buff *skb);
+
+static inline bool iblab_opcode_is_rc(u8 opcode) {
+    return opcode < IB_OPCODE_UC;
+}
 
 static inline bool iblab_lid_is_multicast(u16 lid) {
     return lid >= be16_to_cpu(IB_MULTICAST_LID_BASE) && lid != be16_to_cpu(IB_LID_PERMISSIVE);

@@ -3,6 +3,7 @@
 #include <rdma/ib_mad.h>
 
 #include "adapter.h"
+#include "connection.h"
 
 enum {
     STATUS_VERSION = 1,
@@ -135,7 +136,7 @@ static int query_port(struct ib_device *device, u32 number, struct ib_port_attr 
         .phys_state = status->state == IB_PORT_DOWN ? IB_PORT_PHYS_STATE_POLLING : IB_PORT_PHYS_STATE_LINK_UP,
         .max_mtu = IB_MTU_4096,
         .active_mtu = status->mtu,
-        .max_msg_sz = ib_mtu_enum_to_int(IB_MTU_4096),
+        .max_msg_sz = IBLAB_MAX_MESSAGE,
         .gid_tbl_len = 1,
         .pkey_tbl_len = IBLAB_PKEY_SLOTS,
         .port_cap_flags = adapter->port.capabilities,

@@ -25,7 +25,7 @@ static int post_one_send(struct iblab_qp *qp, const struct ib_send_wr *posted) {
 }
 
 static int post_one_receive(struct iblab_qp *qp, const struct ib_recv_wr *posted) {
-    if (qp->state == IB_QPS_RESET) {
+    if (qp->state == IB_QPS_RESET || qp->ib.srq) {
         return -EINVAL;
     }
     if (qp->state == IB_QPS_ERR) {

@@ -5,6 +5,7 @@
 #include "completion_queue.h"
 #include "context.h"
 #include "engine.h"
+#include "shared_queue.h"
 #include "user_limits.h"
 #include "user_post.h"
 
@@ -13,8 +14,21 @@ static const struct iblab_transport *transport_for(enum ib_qp_type type) {
     case IB_QPT_GSI:
     case IB_QPT_UD:
         return &iblab_datagram_transport;
+    case IB_QPT_RC:
+        return &iblab_connection_transport;
     default:
         return NULL;
+    }
+}
+
+static void account(const struct iblab_qp *qp, int change) {
+    u64 *counters = adapter_of(qp->ib.device)->counters;
+
+    if (iblab_qp_is_users(qp)) {
+        counters[IBLAB_LIVE_USER_QPS] += change;
+    }
+    if (qp->ib.qp_type == IB_QPT_RC) {
+        counters[iblab_qp_is_users(qp) ? IBLAB_LIVE_USER_RC_QPS : IBLAB_LIVE_KERNEL_RC_QPS] += change;
     }
 }
 
@@ -27,7 +41,7 @@ static int give_number(struct iblab_qp *qp) {
         return xa_insert(&adapter->queue_pairs.objects, qp->ib.qp_num, qp, GFP_ATOMIC);
     }
     const int error = iblab_table_add(&adapter->queue_pairs, qp, &qp->ib.qp_num);
-    adapter->counters[IBLAB_LIVE_USER_QPS] += iblab_qp_is_users(qp) && !error;
+    account(qp, !error);
     return error;
 }
 
@@ -41,7 +55,7 @@ static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attributes, struc
     const struct ib_qp_cap *wanted = &attributes->cap;
 
     qp->transport = transport_for(attributes->qp_type);
-    if (!qp->transport || attributes->create_flags) {
+    if (!qp->transport || attributes->create_flags || (attributes->srq && attributes->qp_type != IB_QPT_RC)) {
         return -EOPNOTSUPP;
     }
     if (!attributes->send_cq || !attributes->recv_cq ||
@@ -57,7 +71,8 @@ static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attributes, struc
         error = iblab_work_queue_init(&qp->sends, wanted->max_send_wr, wanted->max_send_sge, wanted->max_inline_data);
     }
     if (!error) {
-        error = iblab_work_queue_init(&qp->receives, wanted->max_recv_wr, wanted->max_recv_sge, 0);
+        error = attributes->srq ? iblab_work_queue_init(&qp->receives, 1, iblab_srq_max_segments(attributes->srq), 0)
+                                : iblab_work_queue_init(&qp->receives, wanted->max_recv_wr, wanted->max_recv_sge, 0);
     }
     if (!error && udata) {
         error = iblab_user_share_queues(qp, udata);
@@ -74,7 +89,9 @@ static int create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attributes, struc
 // Requests vanish without a completion, and so do the completions that were not polled.
 static void reset(struct iblab_qp *qp) {
     qp->state = IB_QPS_RESET;
-    qp->owes_fatal_event = false;
+    qp->owed_events = 0;
+    qp->has_left_srq = false;
+    qp->connection = (struct iblab_connection){};
     iblab_work_queue_clear(&qp->sends);
     iblab_work_queue_clear(&qp->receives);
     iblab_cq_purge(qp->ib.send_cq, &qp->ib);
@@ -87,7 +104,7 @@ static int destroy_qp(struct ib_qp *ib, struct ib_udata *udata) {
 
     scoped_guard (spinlock_irqsave, &adapter->lock) {
         xa_erase(&adapter->queue_pairs.objects, ib->qp_num);
-        adapter->counters[IBLAB_LIVE_USER_QPS] -= iblab_qp_is_users(qp);
+        account(qp, -1);
         reset(qp);
     }
     iblab_engine_stop(qp);
@@ -109,7 +126,7 @@ static int check_change(const struct iblab_qp *qp, enum ib_qp_state next, const 
         ((mask & IB_QP_PKEY_INDEX) && attributes->pkey_index >= IBLAB_PKEY_SLOTS)) {
         return -EINVAL;
     }
-    return 0;
+    return iblab_connection_check(qp, attributes, mask);
 }
 
 static int modify_qp(struct ib_qp *ib, struct ib_qp_attr *attributes, int mask, struct ib_udata *udata) {
@@ -130,6 +147,7 @@ static int modify_qp(struct ib_qp *ib, struct ib_qp_attr *attributes, int mask, 
     if (mask & IB_QP_SQ_PSN) {
         qp->send_psn = attributes->sq_psn;
     }
+    iblab_connection_modify(qp, attributes, mask);
 
     if (qp->state == IB_QPS_SQE && next == IB_QPS_RTS) {
         iblab_flush_sends(qp);  // what was posted in the error state must not go out after all
@@ -150,9 +168,9 @@ static int query_qp(struct ib_qp *ib, struct ib_qp_attr *attributes, int mask, s
     const struct iblab_qp *qp = qp_of(ib);
     const struct ib_qp_cap capacity = {
         .max_send_wr = qp->sends.depth,
-        .max_recv_wr = qp->receives.depth,
+        .max_recv_wr = ib->srq ? 0 : qp->receives.depth,
         .max_send_sge = qp->sends.max_segments,
-        .max_recv_sge = qp->receives.max_segments,
+        .max_recv_sge = ib->srq ? 0 : qp->receives.max_segments,
         .max_inline_data = qp->sends.max_inline,
     };
 
@@ -166,9 +184,11 @@ static int query_qp(struct ib_qp *ib, struct ib_qp_attr *attributes, int mask, s
         .port_num = IBLAB_PORT_NUMBER,
         .cap = capacity,
     };
+    iblab_connection_describe(qp, attributes);
     *initial = (struct ib_qp_init_attr){
         .send_cq = ib->send_cq,
         .recv_cq = ib->recv_cq,
+        .srq = ib->srq,
         .cap = capacity,
         .sq_sig_type = qp->signals_all ? IB_SIGNAL_ALL_WR : IB_SIGNAL_REQ_WR,
         .qp_type = ib->qp_type,

@@ -4,6 +4,7 @@
 #include <linux/hrtimer.h>
 
 #include "adapter.h"
+#include "connection.h"
 #include "transport.h"
 #include "work_queue.h"
 
@@ -18,7 +19,9 @@ struct iblab_qp {
     struct iblab_work_queue sends;
     struct iblab_work_queue receives;
     struct hrtimer engine;
-    bool owes_fatal_event;
+    unsigned long owed_events;  // a bit for each ib_event_type
+    bool has_left_srq;
+    struct iblab_connection connection;
 };
 
 static inline struct iblab_qp *qp_of(struct ib_qp *qp) {

@@ -20,7 +20,11 @@ static enum iblab_counter receive_unicast(struct iblab_adapter *adapter, const s
         return IBLAB_RX_BAD_DGID;
     }
     struct iblab_qp *qp = xa_load(&adapter->queue_pairs.objects, packet->bth.dest_qpn);
-    return qp ? deliver(qp, packet) : IBLAB_RX_BAD_QPN;
+    if (qp) {
+        return deliver(qp, packet);
+    }
+    // Packets may still be on their way when a connection ends.
+    return iblab_opcode_is_rc(packet->bth.opcode) ? IBLAB_RX_RC_NO_QP : IBLAB_RX_BAD_QPN;
 }
 
 // Each attached queue pair makes its own checks. The packet counts as delivered if any of them takes it.

@@ -19,6 +19,8 @@ void iblab_limits_describe(struct ib_device_attr *attributes) {
     attributes->max_qp_wr = iblab_limits.max_qp_wr;
     attributes->max_send_sge = iblab_limits.max_sge;
     attributes->max_recv_sge = iblab_limits.max_sge;
+    attributes->max_srq_wr = iblab_limits.max_qp_wr;
+    attributes->max_srq_sge = iblab_limits.max_sge;
     attributes->max_cqe = iblab_limits.max_cqe;
     attributes->max_ah = iblab_limits.max_ah;
     attributes->max_mcast_grp = iblab_limits.max_mcast_grp;
@@ -70,3 +72,4 @@ LIMIT(max_ah, IBLAB_MAX_OBJECTS);
 LIMIT(max_mcast_grp, IBLAB_MAX_ATTACHMENTS);
 LIMIT(max_mcast_qp_attach, IBLAB_MAX_ATTACHMENTS);
 LIMIT(max_total_mcast_qp_attach, IBLAB_MAX_ATTACHMENTS);
+LIMIT(min_ack_timeout, IBLAB_MAX_TIMER_CODE);

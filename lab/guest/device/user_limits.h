@@ -13,6 +13,7 @@ struct iblab_limits {
     u32 max_mcast_grp;
     u32 max_mcast_qp_attach;
     u32 max_total_mcast_qp_attach;
+    u32 min_ack_timeout;
 };
 
 extern struct iblab_limits iblab_limits;

@@ -14,7 +14,7 @@ int iblab_user_share_queues(struct iblab_qp *qp, struct ib_udata *udata) {
     struct rxe_create_qp_resp answer = {};
 
     int error = iblab_work_queue_share(&qp->sends, udata, sizeof(struct rxe_send_wqe), &answer.sq_mi);
-    if (!error) {
+    if (!error && !qp->ib.srq) {
         error = iblab_work_queue_share(&qp->receives, udata, sizeof(struct rxe_recv_wqe), &answer.rq_mi);
     }
     return error ?: iblab_answer(udata, &answer, sizeof(answer));

@@ -10,9 +10,16 @@ static void count_loss(struct iblab_adapter *adapter) {
     adapter->counters[IBLAB_WIRE_DROPPED]++;
 }
 
+static void receive(struct iblab_adapter *adapter, const struct sk_buff *skb, struct sk_buff_head *responses) {
+    adapter->counters[iblab_receive(adapter, skb->data, skb->len)]++;
+    skb_queue_splice_tail_init(&adapter->responses, responses);
+}
+
 static int on_frame(struct sk_buff *skb, struct net_device *wire, struct packet_type *hook, struct net_device *origin) {
     struct iblab_adapter *adapter = hook->af_packet_priv;
+    struct sk_buff_head responses;
 
+    __skb_queue_head_init(&responses);
     skb = skb_share_check(skb, GFP_ATOMIC);
     if (!skb || skb_linearize(skb)) {
         count_loss(adapter);
@@ -20,9 +27,10 @@ static int on_frame(struct sk_buff *skb, struct net_device *wire, struct packet_
         iblab_port_update(adapter, skb->data, skb->len);
     } else {
         guard(spinlock_irqsave)(&adapter->lock);
-        adapter->counters[iblab_receive(adapter, skb->data, skb->len)]++;
+        receive(adapter, skb, &responses);
     }
     consume_skb(skb);
+    iblab_wire_send(adapter, &responses);
     return NET_RX_SUCCESS;
 }
 
@@ -53,7 +61,7 @@ void iblab_wire_close(struct iblab_adapter *adapter) {
 }
 
 // The switch never returns a packet, so the adapter delivers its own. Tells whether the packet goes out as well.
-static bool loop_back(struct iblab_adapter *adapter, const struct sk_buff *skb) {
+static bool loop_back(struct iblab_adapter *adapter, const struct sk_buff *skb, struct sk_buff_head *responses) {
     const u16 dlid = iblab_packet_dlid(skb);
 
     guard(spinlock_irqsave)(&adapter->lock);
@@ -63,7 +71,7 @@ static bool loop_back(struct iblab_adapter *adapter, const struct sk_buff *skb) 
     }
     adapter->counters[IBLAB_TX_SENT]++;
     if (dlid == iblab_port_lid(&adapter->port)) {
-        adapter->counters[iblab_receive(adapter, skb->data, skb->len)]++;
+        receive(adapter, skb, responses);
         return false;
     }
     if (iblab_lid_is_multicast(dlid)) {
@@ -73,18 +81,25 @@ static bool loop_back(struct iblab_adapter *adapter, const struct sk_buff *skb) 
     return true;
 }
 
-void iblab_wire_send(struct iblab_adapter *adapter, struct sk_buff *skb) {
+static void transmit(struct iblab_adapter *adapter, struct sk_buff *skb) {
     struct net_device *wire = adapter->wire;
 
-    if (!loop_back(adapter, skb)) {
-        consume_skb(skb);
-        return;
-    }
     skb->dev = wire;
     skb->protocol = htons(ETHERTYPE_PACKET);
     skb_reset_network_header(skb);
     dev_hard_header(skb, wire, ETHERTYPE_PACKET, wire->broadcast, NULL, skb->len);
     if (dev_queue_xmit(skb) != NET_XMIT_SUCCESS) {
         count_loss(adapter);
+    }
+}
+
+void iblab_wire_send(struct iblab_adapter *adapter, struct sk_buff_head *packets) {
+    while (!skb_queue_empty(packets)) {
+        struct sk_buff *skb = __skb_dequeue(packets);
+        if (loop_back(adapter, skb, packets)) {
+            transmit(adapter, skb);
+        } else {
+            consume_skb(skb);
+        }
     }
 }

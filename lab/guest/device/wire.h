@@ -6,5 +6,5 @@
 int iblab_wire_open(struct iblab_adapter *adapter, const char *name);
 void iblab_wire_close(struct iblab_adapter *adapter);
 
-// Consumes a sealed packet.
-void iblab_wire_send(struct iblab_adapter *adapter, struct sk_buff *skb);
+// Empties a list of sealed packets.
+void iblab_wire_send(struct iblab_adapter *adapter, struct sk_buff_head *packets);

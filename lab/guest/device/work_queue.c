@@ -64,8 +64,12 @@ struct iblab_request *iblab_work_queue_post_inline(struct iblab_work_queue *queu
     return request;
 }
 
+struct iblab_request *iblab_work_queue_at(const struct iblab_work_queue *queue, u64 position) {
+    return position == queue->posted ? NULL : slot(queue, position);
+}
+
 const struct iblab_request *iblab_work_queue_next(const struct iblab_work_queue *queue) {
-    return queue->executed == queue->posted ? NULL : slot(queue, queue->executed);
+    return iblab_work_queue_at(queue, queue->executed);
 }
 
 void iblab_work_queue_retire(struct iblab_work_queue *queue, u64 position) {

@@ -12,6 +12,8 @@ struct iblab_send {
     bool signalled;
     bool solicited;
     bool is_malformed;  // a process cannot be told so when it posts
+    bool is_begun;
+    enum ib_wc_status failure;  // it completes with this once those before it have completed
     __be32 immediate;
     struct {
         u32 address_handle;
@@ -58,6 +60,9 @@ struct iblab_request *iblab_work_queue_post(struct iblab_work_queue *queue, u64 
 
 // The caller has found that the queue has room, and that the data fits.
 struct iblab_request *iblab_work_queue_post_inline(struct iblab_work_queue *queue, u64 id, const u8 *data, u32 length);
+
+// Null if nothing is posted there yet.
+struct iblab_request *iblab_work_queue_at(const struct iblab_work_queue *queue, u64 position);
 
 // The oldest request that is not executed yet, or null.
 const struct iblab_request *iblab_work_queue_next(const struct iblab_work_queue *queue);
