@@ -125,11 +125,11 @@ class Guest:
 
     def set_connected_mode(self, device: str = "ib0", mtu: int = CONNECTED_MTU) -> None:
         """The device may be up or down. Linux accepts connections in either mode, but sends on them only in this."""
-        self.run(f"echo connected >/sys/class/net/{device}/mode && ip link set {device} mtu {mtu}")
+        self.run(f"ip link set {device} type ipoib mode connected && ip link set {device} mtu {mtu}")
 
     def set_datagram_mode(self, device: str = "ib0") -> None:
         """The MTU falls to that of the broadcast group."""
-        self.run(f"echo datagram >/sys/class/net/{device}/mode")
+        self.run(f"ip link set {device} type ipoib mode datagram")
 
     def wait_for_carrier(self, device: str = "ib0", present: bool = True) -> None:
         self.wait_until(f"read -r carrier </sys/class/net/{device}/carrier && [ $carrier = {present:d} ]")

@@ -148,6 +148,18 @@ def test_device_breaks_goes_and_comes_back(site):
     site.guest.bring_up("198.18.0.1/24")
 
 
+@pytest.mark.parametrize("check, expected", {
+    "rc_messages": dict(tx_rc_packets=14, rx_rc_packets=14, tx_rc_messages=3, rx_rc_messages=3, rx_rc_acks=3),
+    "rc_retries": dict(tx_rc_retransmissions=3, tx_rc_timeouts=4, tx_rc_retries_exceeded=1),
+    "rc_rnr_retries": dict(rx_rc_no_buffer=4, rx_rc_out_of_sequence=4, tx_rc_naks=4, tx_rc_rnr_retries_exceeded=1),
+    "rc_late_short_buffer": dict(rx_bad_buffer=1, rx_rc_fatal_naks=1),
+    "rc_injected_failures": dict(injected_failures=2),
+}.items())
+def test_connection_within_the_port(site, check, expected):
+    risen = run_check(site.guest, check)
+    assert {name: value for name, value in risen.items() if name in expected or "_bad_" in name} == expected
+
+
 def test_stock_pingpong_between_two_guests(site):
     """The programs exchange their addresses over TCP, for which the bare guest gets IPoIB."""
     site.bare.run("modprobe ib_ipoib")

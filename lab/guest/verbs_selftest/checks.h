@@ -12,3 +12,4 @@ struct check {
 
 extern const struct check rule_checks[];
 extern const struct check failure_checks[];
+extern const struct check connection_checks[];

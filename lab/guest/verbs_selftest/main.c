@@ -12,7 +12,7 @@ static const struct check *find(const struct check *check, const char *name) {
 
 int main(int count, char **arguments) {
     const struct check *check =
-        count == 2 ? find(rule_checks, arguments[1]) ?: find(failure_checks, arguments[1]) : NULL;
+        count == 2 ? find(rule_checks, arguments[1]) ?: find(failure_checks, arguments[1]) ?: find(connection_checks, arguments[1]) : NULL;
     if (!check) {
         errx(2, "usage: verbs_selftest CHECK");
     }
