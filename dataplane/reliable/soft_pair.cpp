@@ -87,8 +87,8 @@ public:
         if (work.operation == rc::Operation::read && !may_read_) {
             return fail("the peer accepts no RDMA Read");
         }
-        Buffer bytes;
-        append(bytes, bytes_of(work));
+        Buffer bytes(sizeof work);
+        store(bytes.data(), work);
         append(bytes, payload);
         service_.surroundings_.channel.post_send(service_.surroundings_.port, create_address_handle(), bytes);
         return {};

@@ -1,6 +1,7 @@
 #include "lib/rc/header.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "lib/base/bits.hpp"
 
