@@ -13,6 +13,8 @@ control = declare_dependency(
     files(
       'adapter_probe.cpp',
       'blocking_calls.cpp',
+      'connection/manager.cpp',
+      'connection/ways.cpp',
       'dispatcher.cpp',
       'event_loop.cpp',
       'gateway.cpp',

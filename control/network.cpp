@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <numeric>
 
+#include "control/connection/manager.hpp"
 #include "control/infiniband/fabric_administrator.hpp"
 #include "control/ipoib/ipoib_link.hpp"
 #include "control/roce/kernel_underlay.hpp"
 #include "control/roce/local_administrator.hpp"
 #include "control/roce/underlay_link.hpp"
+#include "dataplane/verbs/verbs_port.hpp"
 #include "lib/neighbor/discovery.hpp"
+#include "lib/roce/mtu.hpp"
 
 namespace isthmus {
 namespace {
@@ -28,6 +31,12 @@ EthernetLink::Settings ethernet_settings(const Interface& interface, VlanId vlan
             .value_or(IpAddress::unspecified(group.family()));
     };
     return {{vlan, mac, interface.id}, mtu, report_source};
+}
+
+// A MAC is widened with ff:ff, to differ from the GUID that Soft-RoCE derives from the same one.
+Guid guid_of(Buffer identity) {
+    identity.insert(identity.begin() + 3, sizeof(Guid) - identity.size(), 0xff);
+    return {load<Be64>(identity.data()).value()};
 }
 
 }  // namespace
@@ -65,6 +74,7 @@ Result<> Network::build() {
         if (!added) {
             return failure_of(added);
         }
+        managers_.push_back(make_manager(port, *added));
         underlays.push_back(std::move(*added));
     }
     // Configured QPNs are taken before any is chosen.
@@ -102,6 +112,9 @@ void Network::on_port_event(std::size_t port, PortEvent event) {
     if (const auto underlay = kernel_underlays_.find(port); underlay != kernel_underlays_.end()) {
         underlay->second->on_port_event();
     }
+    if (managers_[port]) {
+        managers_[port]->on_port_event(event);
+    }
     tell_links(port, event);
 }
 
@@ -113,23 +126,35 @@ void Network::tell_links(std::size_t port, PortEvent event) {
     }
 }
 
-Connector* Network::connector(std::size_t /*port*/) const {
-    return nullptr;
+Connector* Network::connector(std::size_t port) const {
+    return managers_.at(port).get();
 }
 
-void Network::on_connection_news(const FabricPort& /*port*/, const ConnectionNews& /*news*/) {}
+std::size_t Network::index_of(const FabricPort& port) const {
+    return std::ranges::find(ports_, &port, [](const OpenPort& open) { return open.fabric.get(); }) - ports_.begin();
+}
 
-void Network::on_work_done(const FabricPort& /*port*/, Qpn /*qpn*/, const WorkResult& /*result*/, Bytes /*payload*/) {}
+void Network::on_connection_news(const FabricPort& port, const ConnectionNews& news) {
+    managers_.at(index_of(port))->on_news(news);
+}
+
+void Network::on_work_done(const FabricPort& port, Qpn qpn, const WorkResult& result, Bytes payload) {
+    managers_.at(index_of(port))->on_work_done(qpn, result, payload);
+}
 
 std::optional<Drop> Network::on_mad(const FabricPort& port, const ReceivedMad& received) {
     if (received.mad.management_class == ManagementClass::connection) {
-        return Drop::no_connection_manager;
+        return managers_.at(index_of(port))->on_mad(received);
     }
-    const auto open = std::ranges::find(ports_, &port, [](const OpenPort& other) { return other.fabric.get(); });
-    return administrators_.at(open - ports_.begin())->session().on_mad(received.origin.lid, received.mad);
+    return administrators_.at(index_of(port))->session().on_mad(received.origin.lid, received.mad);
 }
 
 void Network::close() {
+    for (const auto& manager : managers_) {
+        if (manager) {
+            manager->close();
+        }
+    }
     for (const auto& administrator : administrators_) {
         if (administrator) {
             administrator->close();
@@ -138,8 +163,8 @@ void Network::close() {
 }
 
 bool Network::is_closed() const {
-    return std::ranges::all_of(administrators_,
-                               [](const auto& administrator) { return !administrator || administrator->is_closed(); });
+    const auto has_closed = [](const auto& part) { return !part || part->is_closed(); };
+    return std::ranges::all_of(managers_, has_closed) && std::ranges::all_of(administrators_, has_closed);
 }
 
 // New groups come first, so that an MGID which two of them share is never without an owner.
@@ -162,6 +187,27 @@ std::shared_ptr<FabricAdministrator> Network::make_administrator(std::size_t por
     return std::make_shared<FabricAdministrator>(services_.loop, config_.ports[port].name, *ports_[port].fabric,
                                                  ports_[port].gids.front(),
                                                  [this, port] { tell_links(port, PortEvent::manager_change); });
+}
+
+std::unique_ptr<ConnectionManager> Network::make_manager(std::size_t port, const Underlays& underlays) const {
+    const OpenPort& open = ports_[port];
+    const config::Port& configured = config_.ports[port];
+    if (!open.fabric) {
+        return nullptr;
+    }
+    const auto mtu = [&open, &configured] {
+        if (open.is_infiniband()) {
+            return open.fabric->query_port().value_or(PortInfo{}).mtu;
+        }
+        return open.verbs != nullptr ? open.verbs->mtu() : ib_mtu_within(configured.mtu);
+    };
+    const auto has_entry = [&open](GidIndex entry) {
+        return open.verbs == nullptr || open.verbs->mirror().locate(entry).has_value();
+    };
+    return std::make_unique<ConnectionManager>(
+        services_.loop, *open.fabric,
+        ConnectionManager::Settings{configured.name, guid_of(open.identity()), configured.faults.first_psn, underlays,
+                                    mtu, has_entry, [this](Drop reason) { services_.count_drop(reason); }});
 }
 
 void Network::add_interface(const config::Interface& configured) {

@@ -8,6 +8,7 @@
 
 namespace isthmus {
 
+class ConnectionManager;
 class Connector;
 class FabricAdministrator;
 class KernelUnderlay;
@@ -55,6 +56,8 @@ private:
     void tell_links(std::size_t port, PortEvent event);
     void add_interface(const config::Interface& configured);
     std::shared_ptr<FabricAdministrator> make_administrator(std::size_t port);
+    std::unique_ptr<ConnectionManager> make_manager(std::size_t port, const Underlays& underlays) const;
+    std::size_t index_of(const FabricPort& port) const;
     Result<Underlays> add_underlays(std::size_t port);
     Underlays add_own_underlays(std::size_t port);
     UnderlayLink& add_underlay(std::size_t port, const std::vector<const config::GidEntry*>& entries);
@@ -69,6 +72,7 @@ private:
     const std::vector<OpenPort>& ports_;
     std::vector<std::shared_ptr<FabricAdministrator>> administrators_;         // by port
     std::map<std::size_t, std::unique_ptr<KernelUnderlay>> kernel_underlays_;  // likewise
+    std::vector<std::unique_ptr<ConnectionManager>> managers_;  // likewise; they outlive the links' connections
     Interfaces interfaces_;
     Routes routes_;
     Neighbors neighbors_;

@@ -37,15 +37,11 @@ Result<GidEntry> LocalAdministrator::entry_at(GidIndex index) const {
     return *entry;
 }
 
-// The hop limits are rdma_cm's, and the priority is the top of the DSCP, as switches map it by default.
 AddressVector LocalAdministrator::address(GidIndex index, RoceVersion version, const Gid& gid,
                                           const MacAddress& mac) const {
-    return {.entry = index,
-            .gid = gid,
-            .mac = mac,
-            .service_level = static_cast<std::uint8_t>(settings_.traffic_class >> 5),
-            .traffic_class = settings_.traffic_class,
-            .hop_limit = static_cast<std::uint8_t>(version == RoceVersion::v1 ? 1 : 64)};
+    AddressVector to = unresolved_address(index, version, gid, settings_.traffic_class);
+    to.mac = mac;
+    return to;
 }
 
 void LocalAdministrator::find_path(const PathQuery& query, const Answer<PathRecord>& answer) {

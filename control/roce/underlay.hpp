@@ -5,6 +5,16 @@
 
 namespace isthmus {
 
+/// The hop limits are rdma_cm's, and the priority is the top of the DSCP, as switches map it by default.
+inline AddressVector unresolved_address(GidIndex entry, RoceVersion version, const Gid& gid,
+                                        std::uint8_t traffic_class) {
+    return {.entry = entry,
+            .gid = gid,
+            .service_level = static_cast<std::uint8_t>(traffic_class >> 5),
+            .traffic_class = traffic_class,
+            .hop_limit = static_cast<std::uint8_t>(version == RoceVersion::v1 ? 1 : 64)};
+}
+
 /// The IP network under a RoCE port's GID entries: ours on a software port, and the kernel's on an adapter.
 class Underlay {
 public:
