@@ -4,6 +4,7 @@ unit_tests += {'dataplane': [
     'forwarding_test.cpp',
     'rig.cpp',
     'tables_test.cpp',
+    'verbs_connection_test.cpp',
     'verbs_recovery_test.cpp',
     'verbs_test.cpp',
   ) + stand_in_adapter,

@@ -19,17 +19,6 @@ class VerbsRecovery : public VerbsRig {
 protected:
     VerbsRecovery() { adapter.queue_blocks = 128; }
 
-    bool step_until(const std::function<bool()>& condition) {
-        for (const Instant limit = std::chrono::steady_clock::now() + 60s; !condition();) {
-            if (std::chrono::steady_clock::now() > limit) {
-                return false;
-            }
-            run();
-            supervise();
-            std::this_thread::yield();
-        }
-        return true;
-    }
     /// Does what the interface does when its port comes back.
     void await_reopening() {
         ASSERT_TRUE(step_until([&] { return port->check_active().has_value(); }));

@@ -117,6 +117,13 @@ TEST_F(Doctor, PartitionsAreLookedUpInThePortsTable) {
     EXPECT_THAT(on_infiniband("pkey: 0x8020"), ElementsAre(line("problem partition.*0x8020.* => add port GUID")));
 }
 
+TEST_F(Doctor, TheKernelsConnectionManagerStandsInTheWayOfConnectedMode) {
+    EXPECT_THAT(on_infiniband("mode: connected"), IsEmpty());
+    machine.is_kernel_cm_loaded = true;
+    EXPECT_THAT(on_infiniband(), IsEmpty());
+    EXPECT_THAT(on_infiniband("mode: connected"), ElementsAre(line("warning connected-mode.*ib_cm.* => unload it")));
+}
+
 TEST_F(Doctor, GidEntriesMustBePresentAndDistinct) {
     EXPECT_THAT(on_roce("address: 192.0.2.9/24"), ElementsAre(line("problem gid.*192.0.2.9.* => give that address")));
     EXPECT_THAT(on_roce("address: 192.0.2.1/24, vlan: 7"),

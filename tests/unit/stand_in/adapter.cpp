@@ -1,7 +1,6 @@
 // The stand-in's objects, behind the entry points of libibverbs and libibumad.
 #include "tests/unit/stand_in/adapter.hpp"
 
-#include <infiniband/umad.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -43,6 +42,39 @@ unsigned request_size(const ibv_qp_cap& wanted) {
 int mask_to_enter(ibv_qp_state state) {
     return IBV_QP_STATE | (state == IBV_QPS_INIT ? IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY : 0) |
            (state == IBV_QPS_RTS ? IBV_QP_SQ_PSN : 0);
+}
+
+int modify_reliable(Pair& pair, const ibv_qp_attr& attributes, int mask) {
+    static const std::map<ibv_qp_state, int> masks{
+        {IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS},
+        {IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+                          IBV_QP_MIN_RNR_TIMER},
+        {IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC},
+        {IBV_QPS_ERR, 0}};
+    const ibv_qp_state state = attributes.qp_state;
+    if (state == IBV_QPS_RTR) {
+        const std::scoped_lock resolved{adapter().resolving};
+        if (adapter().connect_error != 0) {
+            return adapter().connect_error;
+        }
+    }
+    const std::scoped_lock lock{adapter().mutex};
+    if (!adapter().require(
+            mask == (IBV_QP_STATE | masks.at(state)) && (state == IBV_QPS_ERR || state == pair.state + 1),
+            "a transition that an RC queue pair does not have") ||
+        !adapter().require(attributes.qp_access_flags == 0, "remote access")) {
+        return EINVAL;
+    }
+    pair.state = state;
+    if (state == IBV_QPS_INIT) {
+        pair.pkey_index = attributes.pkey_index;
+    } else if (state == IBV_QPS_ERR) {
+        flush(pair);
+        adapter().events.push_back({.element = {.qp = &pair}, .event_type = IBV_EVENT_QP_LAST_WQE_REACHED});
+    } else {
+        pair.connection = attributes;
+    }
+    return 0;
 }
 
 }  // namespace
@@ -128,6 +160,9 @@ int ibv_query_device(ibv_context* /*context*/, ibv_device_attr* attributes) {
                    .max_sge = static_cast<int>(adapter().most_segments),
                    .max_cqe = 1 << 22,
                    .max_mcast_grp = static_cast<int>(adapter().most_groups),
+                   .max_srq = 64,
+                   .max_srq_wr = 32767,
+                   .max_srq_sge = static_cast<int>(adapter().most_segments),
                    .phys_port_cnt = 1};
     return 0;
 }
@@ -205,6 +240,22 @@ int ibv_destroy_cq(ibv_cq* queue) {
                : EBUSY;
 }
 
+ibv_srq* ibv_create_srq(ibv_pd* domain, ibv_srq_init_attr* wanted) {
+    if (wanted->attr.max_sge > adapter().most_segments) {
+        return refuse(EINVAL);
+    }
+    SharedQueue* const queue = make(SharedQueue{{.context = domain->context, .pd = domain}, wanted->attr});
+    queue->receives.reserve(wanted->attr.max_wr);
+    return queue;
+}
+
+int ibv_destroy_srq(ibv_srq* queue) {
+    return adapter().require(std::ranges::count(adapter().pairs, queue, &Pair::srq) == 0,
+                             "a shared queue in use was destroyed")
+               ? destroy(static_cast<SharedQueue*>(queue))
+               : EBUSY;
+}
+
 ibv_qp* ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* wanted) {
     static std::uint32_t last_number = 0x100;
     ibv_qp_cap& capacity = wanted->cap;
@@ -219,7 +270,9 @@ ibv_qp* ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* wanted) {
                                   .pd = domain,
                                   .send_cq = wanted->send_cq,
                                   .recv_cq = wanted->recv_cq,
-                                  .qp_num = ++last_number},
+                                  .srq = wanted->srq,
+                                  .qp_num = ++last_number,
+                                  .qp_type = wanted->qp_type},
                                  capacity});
     pair->sends.reserve(capacity.max_send_wr);
     pair->receives.reserve(capacity.max_recv_wr);
@@ -229,8 +282,11 @@ ibv_qp* ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* wanted) {
 
 // A reset leaves the completions where they are, as some providers do.
 int ibv_modify_qp(ibv_qp* queue_pair, ibv_qp_attr* attributes, int mask) {
-    const std::scoped_lock lock{adapter().mutex};
     Pair& pair = *static_cast<Pair*>(queue_pair);
+    if (pair.qp_type == IBV_QPT_RC) {
+        return modify_reliable(pair, *attributes, mask);
+    }
+    const std::scoped_lock lock{adapter().mutex};
     const ibv_qp_state state = attributes->qp_state;
     const bool is_allowed = mask == mask_to_enter(state) && (state == IBV_QPS_RESET || state == pair.state + 1);
     if (!adapter().require(is_allowed, "a transition that a UD queue pair does not have")) {
@@ -259,6 +315,11 @@ int ibv_destroy_qp(ibv_qp* queue_pair) {
         return EBUSY;
     }
     std::erase_if(adapter().events, [&](const ibv_async_event& event) { return event.element.qp == pair; });
+    // Its completions go too, and with them the shared receives that they name.
+    for (ibv_cq* queue : {pair->send_cq, pair->recv_cq}) {
+        std::erase_if(static_cast<CompletionQueue*>(queue)->entries,
+                      [&](const ibv_wc& entry) { return entry.qp_num == pair->qp_num; });
+    }
     std::erase(adapter().pairs, pair);
     return destroy(pair);
 }
@@ -310,19 +371,43 @@ int umad_open_port(const char* /*device*/, int /*port*/) {
 
 int umad_close_port(int descriptor) {
     --adapter().objects;
+    if (descriptor == adapter().connection_manager) {
+        adapter().connection_manager = -1;
+    }
     return close(descriptor);
 }
 
-int umad_register(int /*descriptor*/, int /*management_class*/, int /*version*/, std::uint8_t /*rmpp_version*/,
-                  long /*methods*/[16 / sizeof(long)]) {  // NOLINT(modernize-avoid-c-arrays)
+int umad_register(int descriptor, int /*management_class*/, int /*version*/, std::uint8_t /*rmpp_version*/,
+                  long methods[16 / sizeof(long)]) {  // NOLINT(modernize-avoid-c-arrays)
+    if (methods != nullptr && adapter().has_connection_manager) {
+        errno = EINVAL;
+        return -EPERM;
+    }
+    if (methods != nullptr) {
+        adapter().connection_manager = descriptor;
+    }
     return 0;
 }
 
-int umad_send(int /*descriptor*/, int /*agent*/, void* /*mad*/, int /*size*/, int /*timeout*/, int /*retries*/) {
+int umad_send(int descriptor, int /*agent*/, void* mad, int /*size*/, int /*timeout*/, int /*retries*/) {
+    const std::scoped_lock lock{adapter().mutex};
+    adapter().require(descriptor != adapter().connection_manager, "a send that could keep the receiver waiting");
+    if (adapter().duplicate_mads != 0) {
+        --adapter().duplicate_mads;
+        errno = EINVAL;
+        return -EIO;
+    }
+    adapter().sent_mads.push_back({*umad_get_mad_addr(mad), *static_cast<isthmus::Mad*>(umad_get_mad(mad))});
     return 0;
 }
 
-int umad_recv(int /*descriptor*/, void* /*mad*/, int* /*size*/, int /*timeout*/) {
+int umad_recv(int descriptor, void* mad, int* /*size*/, int /*timeout*/) {
+    if (auto& waiting = adapter().arriving_mads; descriptor == adapter().connection_manager && !waiting.empty()) {
+        *umad_get_mad_addr(mad) = waiting.front().address;
+        *static_cast<isthmus::Mad*>(umad_get_mad(mad)) = waiting.front().mad;
+        waiting.pop_front();
+        return 0;
+    }
     errno = adapter().is_present ? EAGAIN : EIO;
     return -errno;
 }

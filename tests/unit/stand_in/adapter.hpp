@@ -2,6 +2,7 @@
 // It is as strict as ConnectX, and completes nothing until it is told to.
 #pragma once
 
+#include <infiniband/umad.h>
 #include <infiniband/verbs.h>
 
 #include <deque>
@@ -35,6 +36,21 @@ struct CompletionQueue : ibv_cq {
     std::vector<ibv_wc> entries;
 };
 
+struct SharedQueue : ibv_srq {
+    struct Receive {
+        std::uint64_t id = 0;
+        std::array<ibv_sge, 30> segments{};
+    };
+
+    ibv_srq_attr capacity{};
+    std::vector<Receive> receives;
+};
+
+struct ManagementDatagram {
+    ib_mad_addr address{};
+    Mad mad;
+};
+
 struct Pair : ibv_qp {
     struct Send {
         ibv_send_wr request{};
@@ -53,6 +69,8 @@ struct Pair : ibv_qp {
     std::size_t executed = 0;
     std::vector<Receive> receives;
     std::vector<std::pair<Gid, std::uint16_t>> groups;
+    ibv_qp_attr connection{};
+    std::optional<SharedQueue::Receive> begun;
 };
 
 /// One at a time. The methods may be called while workers run.
@@ -73,6 +91,10 @@ public:
     /// Writes the end of the header area and the payload into the oldest receive. Returns where the payload went, or
     /// null if it was lost.
     const std::uint8_t* deliver(Pair& pair, Bytes header, Bytes payload, ibv_wc completion);
+    /// A reliable pair takes the oldest shared receive, as for a first packet.
+    void begin_message(Pair& pair);
+    /// Scatters a message over that, or over the oldest. Returns where it begins.
+    const std::uint8_t* deliver_message(Pair& pair, Bytes payload);
     /// The oldest request completes with `status`, and the rest are flushed.
     void fail_send(Pair& pair, ibv_wc_status status);
     void fail_receive(Pair& pair, ibv_wc_status status);
@@ -98,6 +120,10 @@ public:
     std::optional<unsigned> refuses_send_after;
     std::optional<unsigned> refuses_receive_after;
     const ibv_cq* unreadable = nullptr;
+    bool has_connection_manager = false;  // of another's
+    int connect_error = 0;
+    unsigned duplicate_mads = 0;  // so many are refused
+    std::mutex resolving;         // the step to RTR of a reliable pair waits for it
 
     // What has been done to it.
     std::vector<Pair*> pairs;
@@ -108,6 +134,9 @@ public:
     std::size_t doorbells = 0;
     std::deque<ibv_async_event> events;
     std::size_t unacknowledged = 0;
+    int connection_manager = -1;  // its descriptor
+    std::vector<ManagementDatagram> sent_mads;
+    std::deque<ManagementDatagram> arriving_mads;  // for that
     std::vector<std::string> misuses;
 
     std::mutex mutex;
@@ -115,6 +144,9 @@ public:
     /// Notes a misuse unless `condition` holds, and returns that.
     bool require(bool condition, const char* misuse);
 };
+
+/// Completes what a queue pair in an error state has taken.
+void flush(Pair& pair);
 
 /// Posting and polling, with every check.
 ibv_context_ops strict_data_path();

@@ -27,16 +27,13 @@ void end_receive(Pair& pair, ibv_wc completion) {
     complete(pair.recv_cq, completion);
 }
 
-void flush(Pair& pair) {
-    while (pair.state >= IBV_QPS_SQE && pair.executed < pair.sends.size()) {
-        end_send(pair, IBV_WC_WR_FLUSH_ERR);
-    }
-    while (pair.state == IBV_QPS_ERR && !pair.receives.empty()) {
-        end_receive(pair, {.status = IBV_WC_WR_FLUSH_ERR});
-    }
+void end_message(Pair& pair, ibv_wc_status status, std::uint32_t size) {
+    const std::uint64_t id = std::exchange(pair.begun, std::nullopt).value().id;
+    complete(pair.recv_cq,
+             {.wr_id = id, .status = status, .opcode = IBV_WC_RECV, .byte_len = size, .qp_num = pair.qp_num});
 }
 
-bool is_registered(const Pair& pair, const ibv_sge& segment) {
+bool is_registered(const auto& pair, const ibv_sge& segment) {
     return std::ranges::any_of(Adapter::current().regions, [&](const ibv_mr* region) {
         const auto begin = reinterpret_cast<std::uintptr_t>(region->addr);
         return region->pd == pair.pd && region->lkey == segment.lkey && begin <= segment.addr &&
@@ -60,7 +57,8 @@ int take_send(Adapter& adapter, Pair& pair, const ibv_send_wr& request) {
         !adapter.require(pair.sends.size() < pair.capacity.max_send_wr, "the send queue has overflowed") ||
         !adapter.require(request.num_sge <= static_cast<int>(pair.capacity.max_send_sge), "too many segments") ||
         !adapter.require(request.opcode == IBV_WR_SEND, "not a send") ||
-        !adapter.require(request.wr.ud.ah->pd == pair.pd, "an address handle of another protection domain")) {
+        !adapter.require(pair.qp_type == IBV_QPT_RC || request.wr.ud.ah->pd == pair.pd,
+                         "an address handle of another protection domain")) {
         return ENOMEM;
     }
     Pair::Send send{request};
@@ -77,7 +75,8 @@ int take_send(Adapter& adapter, Pair& pair, const ibv_send_wr& request) {
         }
         size += segment.length;
     }
-    adapter.require(size <= 128U << adapter.port.active_mtu, "a datagram longer than the MTU");
+    adapter.require(pair.qp_type == IBV_QPT_RC || size <= 128U << adapter.port.active_mtu,
+                    "a datagram longer than the MTU");
     pair.sends.push_back(send);
     return 0;
 }
@@ -109,6 +108,26 @@ int post(ibv_qp* queue_pair, Request* request, Request** refused) {
     return status;
 }
 
+int post_shared(ibv_srq* shared, ibv_recv_wr* request, ibv_recv_wr** refused) {
+    Adapter& adapter = Adapter::current();
+    const std::scoped_lock lock{adapter.mutex};
+    auto& queue = *static_cast<SharedQueue*>(shared);
+    for (; request != nullptr; request = request->next) {
+        *refused = request;
+        const std::span segments{request->sg_list, static_cast<std::size_t>(request->num_sge)};
+        const auto has_key = [&](const ibv_sge& segment) { return is_registered(queue, segment); };
+        if (is_due(adapter.refuses_receive_after) ||
+            !adapter.require(queue.receives.size() < queue.capacity.max_wr, "too many shared receives") ||
+            !adapter.require(segments.size() <= queue.capacity.max_sge, "too many segments") ||
+            !adapter.require(std::ranges::all_of(segments, has_key), "a receive without its key")) {
+            return ENOMEM;
+        }
+        queue.receives.push_back({request->wr_id});
+        std::ranges::copy(segments, queue.receives.back().segments.begin());
+    }
+    return 0;
+}
+
 void retire_sends(Pair& pair, std::uint64_t last) {
     const auto found = std::ranges::find(pair.sends, last, [](const Pair::Send& send) { return send.request.wr_id; });
     if (found != pair.sends.end()) {
@@ -129,8 +148,10 @@ int poll(ibv_cq* queue, int room, ibv_wc* completions) {
     std::ranges::copy_n(entries.begin(), count, completions);
     entries.erase(entries.begin(), entries.begin() + count);
     for (Pair* pair : adapter.pairs) {
-        if (pair->send_cq == queue && count != 0) {
-            retire_sends(*pair, completions[count - 1].wr_id);
+        for (const ibv_wc& completion : std::span{completions, pair->send_cq == queue ? count : 0UL}) {
+            if (completion.qp_num == pair->qp_num) {
+                retire_sends(*pair, completion.wr_id);
+            }
         }
     }
     return count;
@@ -138,10 +159,11 @@ int poll(ibv_cq* queue, int room, ibv_wc* completions) {
 
 Datagram read(const Pair& pair, const Pair::Send& send) {
     const auto& to = send.request.wr.ud;
+    const bool is_reliable = pair.qp_type == IBV_QPT_RC;
     Datagram datagram{pair.qp_num,
-                      to.remote_qpn,
+                      is_reliable ? pair.connection.dest_qp_num : to.remote_qpn,
                       to.remote_qkey,
-                      static_cast<const AddressHandle*>(to.ah)->attributes,
+                      is_reliable ? pair.connection.ah_attr : static_cast<const AddressHandle*>(to.ah)->attributes,
                       send.request.send_flags,
                       {send.segments.begin(), send.segments.begin() + send.request.num_sge}};
     const bool is_inlined = (datagram.flags & IBV_SEND_INLINE) != 0;
@@ -154,8 +176,23 @@ Datagram read(const Pair& pair, const Pair::Send& send) {
 
 }  // namespace
 
+void flush(Pair& pair) {
+    while (pair.state >= IBV_QPS_SQE && pair.executed < pair.sends.size()) {
+        end_send(pair, IBV_WC_WR_FLUSH_ERR);
+    }
+    while (pair.state == IBV_QPS_ERR && !pair.receives.empty()) {
+        end_receive(pair, {.status = IBV_WC_WR_FLUSH_ERR});
+    }
+    if (pair.state == IBV_QPS_ERR && pair.begun) {
+        end_message(pair, IBV_WC_WR_FLUSH_ERR, 0);
+    }
+}
+
 ibv_context_ops strict_data_path() {
-    return {.poll_cq = poll, .post_send = post<ibv_send_wr, take_send>, .post_recv = post<ibv_recv_wr, take_receive>};
+    return {.poll_cq = poll,
+            .post_srq_recv = post_shared,
+            .post_send = post<ibv_send_wr, take_send>,
+            .post_recv = post<ibv_recv_wr, take_receive>};
 }
 
 std::vector<Datagram> Adapter::transmit(std::size_t most) {
@@ -186,11 +223,34 @@ const std::uint8_t* Adapter::deliver(Pair& pair, Bytes header, Bytes payload, ib
     return place;
 }
 
+void Adapter::begin_message(Pair& pair) {
+    const std::scoped_lock lock{mutex};
+    if (auto& receives = static_cast<SharedQueue*>(pair.srq)->receives; !pair.begun) {
+        pair.begun = receives.at(0);
+        receives.erase(receives.begin());
+    }
+}
+
+const std::uint8_t* Adapter::deliver_message(Pair& pair, Bytes payload) {
+    begin_message(pair);
+    const std::scoped_lock lock{mutex};
+    const auto segments = pair.begun.value().segments;
+    Bytes rest = payload;
+    for (const ibv_sge& segment : segments) {
+        const Bytes piece = rest.first(std::min<std::size_t>(rest.size(), segment.length));
+        std::ranges::copy(piece, std::bit_cast<std::uint8_t*>(segment.addr));
+        rest = rest.subspan(piece.size());
+    }
+    end_message(pair, rest.empty() ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR, payload.size());
+    pair.state = rest.empty() ? pair.state : IBV_QPS_ERR;
+    return std::bit_cast<const std::uint8_t*>(segments.front().addr);
+}
+
 void Adapter::fail_send(Pair& pair, ibv_wc_status status) {
     const std::scoped_lock lock{mutex};
     if (pair.executed < pair.sends.size()) {
         end_send(pair, status);
-        pair.state = IBV_QPS_SQE;
+        pair.state = pair.qp_type == IBV_QPT_RC ? IBV_QPS_ERR : IBV_QPS_SQE;
         flush(pair);
     }
 }
