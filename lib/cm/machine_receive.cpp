@@ -57,7 +57,7 @@ bool Machine::on_reply(const Source& source, const Message& message, const Reply
     Record* const record = addressee(source, message);
     if (record == nullptr || record->state == State::waiting) {
         answer(source, message.answer(Reject{Subject::reply, Reason::unknown_id}), step);
-        return true;
+        return false;
     }
     if (record->state == State::established && record->is_ours) {
         send(*record, Ready{}, step);

@@ -1,5 +1,8 @@
 unit_tests += {'lib': [
   files(
+    'cm_machine_test.cpp',
+    'cm_messages_test.cpp',
+    'cm_simulation_test.cpp',
     'gid_table_test.cpp',
     'kernel_gids_test.cpp',
     'memberships_exploration_test.cpp',

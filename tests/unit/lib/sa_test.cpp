@@ -1,11 +1,11 @@
 // The SA client's messages, held to OpenSM's own, and its transactions.
-#include <filesystem>
 #include <fstream>
 #include <set>
 
 #include "lib/ipoib/mgid.hpp"
 #include "lib/sa/diagnosis.hpp"
 #include "lib/sa/transactions.hpp"
+#include "tests/unit/lib/captures.hpp"
 #include "tests/unit/lib/support.hpp"
 
 namespace isthmus::test {
@@ -21,10 +21,7 @@ using T = sa::Transactions;
 class OpenSm : public testing::Test {
 protected:
     void SetUp() override {
-        const char* const folder = std::getenv("ISTHMUS_CAPTURES");
-        const char* const source = std::getenv("ISTHMUS_SOURCE_DIR");
-        const auto beside = std::filesystem::path{source != nullptr ? source : "."} / "../shared/captures";
-        std::ifstream file{(folder != nullptr ? folder : beside) / "opensm-mads.txt"};
+        std::ifstream file{public_capture("opensm-mads.txt")};
         if (!file) {
             GTEST_SKIP() << "opensm-mads.txt is absent; set ISTHMUS_CAPTURES to the folder of public captures";
         }
