@@ -56,6 +56,15 @@ void ReliableSends::post(Worker& worker, std::span<SendRequest> requests) {
     waiting_.erase(std::remove_if(waiting_.begin() + known, waiting_.end(), is_done), waiting_.end());
 }
 
+// Half of the budget is for pairs that keep no more than one message's worth, so that dead peers starve nobody. Of the
+// other half a pair gets as much as it leaves free.
+bool ReliableSends::has_room(const PairState& pair, unsigned buffers) const {
+    const unsigned own = pair.buffers + buffers;
+    const unsigned all = buffers_ + buffers;
+    return own <= SharedHardware::most_gathered ? all <= capacity_.queued_buffers
+                                                : all + own <= capacity_.queued_buffers / 2;
+}
+
 std::optional<Drop> ReliableSends::enqueue(PairState& pair, rte_mbuf*& mbuf) {
     if (pair.has_ended()) {
         return Drop::not_connected;
@@ -64,9 +73,7 @@ std::optional<Drop> ReliableSends::enqueue(PairState& pair, rte_mbuf*& mbuf) {
     if (gatherer_.gather(mbuf, segments_.front().data()) == 0) {
         return Drop::no_buffer;
     }
-    // Beyond its first message a pair gets at most half of what is free, so that dead peers leave room for the others.
-    const unsigned free = capacity_.queued_buffers - buffers_;
-    if (mbuf->nb_segs > free || (pair.buffers != 0 && pair.buffers + mbuf->nb_segs > free / 2)) {
+    if (!has_room(pair, mbuf->nb_segs)) {
         return Drop::connection_queue_full;
     }
     buffers_ += mbuf->nb_segs;

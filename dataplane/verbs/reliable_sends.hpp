@@ -30,6 +30,7 @@ public:
 private:
     using Segments = std::array<ibv_sge, SharedHardware::most_gathered>;
 
+    bool has_room(const PairState& pair, unsigned buffers) const;
     std::optional<Drop> enqueue(PairState& pair, rte_mbuf*& mbuf);
     /// False while some still wait.
     bool post_waiting(Worker& worker, PairState& pair);

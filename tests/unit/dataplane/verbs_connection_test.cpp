@@ -183,7 +183,7 @@ TEST_F(VerbsConnections, DeadPeersStarveNobody) {
     start();
     const unsigned at_rest = port->pool().in_use();
     std::vector<Connected> dead;
-    for (unsigned count = 0; count < 12; ++count) {
+    for (unsigned count = 0; count < 50; ++count) {
         send(dead.emplace_back(connect()), pattern(largest), 128);
     }
     EXPECT_GT(dropped(Drop::connection_queue_full), 0U);

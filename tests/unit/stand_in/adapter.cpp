@@ -369,6 +369,11 @@ int umad_open_port(const char* /*device*/, int /*port*/) {
     return eventfd(0, EFD_CLOEXEC);
 }
 
+// The library would assume its old layout, as it has opened no port.
+void* umad_get_mad(void* envelope) {
+    return static_cast<ib_user_mad*>(envelope)->data;
+}
+
 int umad_close_port(int descriptor) {
     --adapter().objects;
     if (descriptor == adapter().connection_manager) {
