@@ -24,6 +24,7 @@ control = declare_dependency(
       'ip/host.cpp',
       'ip/interface.cpp',
       'ip/routes.cpp',
+      'ipoib/connections.cpp',
       'ipoib/groups.cpp',
       'ipoib/ipoib_link.cpp',
       'ipoib/paths.cpp',

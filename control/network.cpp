@@ -319,8 +319,12 @@ Result<> Network::add_link(InterfaceId id, const Underlays& underlays) {
         return tl::unexpected(
             error_at(config_, configured.position, "interface " + configured.name, queue_pair.error()));
     }
-    IpoibLink::Settings settings{
-        .mtu_limit = configured.mtu, .send_only_time = ipoib.send_only_time, .has_own_qkey = ipoib.has_own_qkey};
+    IpoibLink::Settings settings{.mtu_limit = configured.mtu,
+                                 .send_only_time = ipoib.send_only_time,
+                                 .has_own_qkey = ipoib.has_own_qkey,
+                                 .connector = ipoib.is_connected ? connector(interface.port) : nullptr,
+                                 .connection_limit = ipoib.connection_limit,
+                                 .connection_idle_time = ipoib.connection_idle_time};
     Underlays own_underlays;
     for (const std::size_t entry : ipoib.gids) {
         settings.entries.push_back(port.gids[entry]);

@@ -28,6 +28,8 @@ lib = declare_dependency(
       'ib/vcrc.cpp',
       'ipoib/memberships.cpp',
       'ipoib/mgid.cpp',
+      'ipoib/peering.cpp',
+      'ipoib/private_data.cpp',
       'multicast/group_listener.cpp',
       'multicast/group_messages.cpp',
       'neighbor/arp.cpp',

@@ -1,5 +1,6 @@
 // The `interfaces` section: what Ethernet and IPoIB interfaces have in common.
 #include "control/config/sections.hpp"
+#include "lib/ipoib/private_data.hpp"
 #include "lib/roce/mtu.hpp"
 
 namespace isthmus::config {
@@ -48,7 +49,8 @@ void print_vlan(Printer& out, const Interface& interface) {
 
 void read_mtu(const Value& value, InterfaceDraft& draft) {
     Interface& interface = draft.interface;
-    auto mtu = read_number(value, ipv4_minimum_mtu, largest_port_mtu);
+    const bool is_connected = interface.ipoib && interface.ipoib->is_connected;
+    auto mtu = read_number(value, ipv4_minimum_mtu, is_connected ? largest_connected_mtu : largest_port_mtu);
     if (mtu && interface.mtu != 0 && *mtu > interface.mtu) {
         const Port& port = draft.port->port;
         mtu =
@@ -67,8 +69,14 @@ void print_mtu(Printer& out, const Interface& interface) {
     }
 }
 
+/// In connected mode too, neighbour discovery and multicast travel in datagrams. 0 is unknown.
+unsigned datagram_mtu(const Interface& interface) {
+    const bool has_ib_mtu = interface.ipoib && interface.ipoib->ib_mtu != 0;
+    return has_ib_mtu ? std::min<unsigned>(interface.mtu, interface.ipoib->ib_mtu - ipoib_header_size) : interface.mtu;
+}
+
 bool is_too_small_for_ipv6(const Interface& interface) {
-    return interface.mtu != 0 && interface.mtu < ipv6_minimum_mtu;
+    return interface.mtu != 0 && datagram_mtu(interface) < ipv6_minimum_mtu;
 }
 
 /// Names the outermost setting that keeps the MTU down.
@@ -94,8 +102,9 @@ std::string remedy_for_small_mtu(const Interface& interface, const Port& port) {
 bool check_ipv6(const Value& place, const InterfaceDraft& draft) {
     const Interface& interface = draft.interface;
     if (is_too_small_for_ipv6(interface) && draft.port != nullptr) {
-        place.error("IPv6 needs an MTU of {}, but interface {} has {}: {}", ipv6_minimum_mtu, quote(interface.name),
-                    interface.mtu, remedy_for_small_mtu(interface, draft.port->port));
+        place.error("IPv6 needs an MTU of {}, but interface {} has {}{}: {}", ipv6_minimum_mtu, quote(interface.name),
+                    datagram_mtu(interface), datagram_mtu(interface) < interface.mtu ? " for datagrams" : "",
+                    remedy_for_small_mtu(interface, draft.port->port));
         return false;
     }
     if (!interface.ipv6 && !is_too_small_for_ipv6(interface)) {

@@ -4,11 +4,14 @@
 
 #include "control/config/sections.hpp"
 #include "lib/ipoib/mgid.hpp"
+#include "lib/ipoib/private_data.hpp"
 #include "lib/roce/group_address.hpp"
 #include "lib/roce/mtu.hpp"
 
 namespace isthmus::config {
 namespace {
+
+constexpr std::uint32_t most_connections = 32768;
 
 void read_gid(const Value& value, InterfaceDraft& draft, Ipoib& ipoib) {
     if (!draft.is_on_fabric()) {
@@ -73,14 +76,6 @@ void read_qpn(const Value& value, InterfaceDraft& draft, Ipoib& ipoib) {
     }
 }
 
-void read_mode(const Value& value, InterfaceDraft& /*draft*/, Ipoib& /*ipoib*/) {
-    if (lower_case(value.text()) == "connected") {
-        value.error("connected mode is not supported by this version; use datagram");
-    } else {
-        read_choice(value, {"datagram"});
-    }
-}
-
 void read_qkey(const Value& value, InterfaceDraft& /*draft*/, Ipoib& ipoib) {
     assign(ipoib.qkey.value, read_number(value, 0, 0xffffffff));
 }
@@ -89,6 +84,30 @@ void read_qkey(const Value& value, InterfaceDraft& /*draft*/, Ipoib& ipoib) {
 void set_ib_mtu(Interface& interface, std::uint16_t ib_mtu) {
     interface.ipoib->ib_mtu = ib_mtu;
     interface.mtu = ib_mtu != 0 ? ib_mtu - ipoib_header_size : 0;
+    if (interface.ipoib->is_connected) {
+        interface.mtu = largest_connected_mtu;
+    }
+}
+
+void read_mode(const Value& value, InterfaceDraft& draft, Ipoib& ipoib) {
+    ipoib.is_connected = read_choice(value, {"datagram", "connected"}) == 1;
+    set_ib_mtu(draft.interface, ipoib.ib_mtu);
+}
+
+void print_mode(Printer& out, const Interface& /*interface*/, const Ipoib& ipoib) {
+    out.put(ipoib.is_connected ? "connected" : "datagram");
+}
+
+void read_connection_limit(const Value& value, InterfaceDraft& /*draft*/, Ipoib& ipoib) {
+    assign(ipoib.connection_limit, read_number(value, 1, most_connections));
+}
+
+void read_connection_idle_time(const Value& value, InterfaceDraft& /*draft*/, Ipoib& ipoib) {
+    assign(ipoib.connection_idle_time, read_duration(value));
+}
+
+void print_connection_idle_time(Printer& out, const Interface& /*interface*/, const Ipoib& ipoib) {
+    out.put(format_duration(ipoib.connection_idle_time));
 }
 
 bool check_fit(const Value& place, unsigned ib_mtu, const Port& port) {
@@ -233,10 +252,6 @@ void print_field(Printer& out, const Interface& /*interface*/, const Ipoib& ipoi
     out.put(ipoib.*Field);
 }
 
-void print_mode(Printer& out, const Interface& /*interface*/, const Ipoib& /*ipoib*/) {
-    out.put("datagram");
-}
-
 /// A row that is refused on an Ethernet interface, and not printed there.
 template <auto Read, auto Print>
 Key<InterfaceDraft, Interface> ipoib_key(std::string_view name) {
@@ -289,6 +304,8 @@ std::vector<Key<InterfaceDraft, Interface>> ipoib_keys() {
         ipoib_key<read_pkey, print_field<&Ipoib::pkey>>("pkey"),
         ipoib_key<read_qpn, print_field<&Ipoib::qpn>>("qpn"),
         ipoib_key<read_mode, print_mode>("mode"),
+        ipoib_key<read_connection_limit, print_field<&Ipoib::connection_limit>>("connection-limit"),
+        ipoib_key<read_connection_idle_time, print_connection_idle_time>("connection-idle-time"),
         roce_key<read_qkey, print_field<&Ipoib::qkey>>("qkey"),
         roce_key<read_ib_mtu, print_ib_mtu>("ib-mtu"),
         roce_key<read_traffic_class, print_field<&Ipoib::traffic_class>>("traffic-class"),

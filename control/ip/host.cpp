@@ -87,10 +87,18 @@ void Host::reply(const Ingress& ingress, const IpAddress& to, Bytes packet) {
         send_back(ingress, to, packet);
         return;
     }
-    const std::uint16_t link_mtu = ingress.interface.is_on_link(to) ? ingress.interface.link->mtu() : 0;
+    const std::uint16_t link_mtu = ingress.interface.is_on_link(to) ? mtu_towards(ingress, to) : 0;
     for (const Buffer& fragment : fragment_ipv6(packet, std::max(link_mtu, ipv6_minimum_mtu), ++identification_)) {
         send_back(ingress, to, fragment);
     }
+}
+
+// An endpoint counts only if send_back() will use it.
+std::uint16_t Host::mtu_towards(const Ingress& ingress, const IpAddress& neighbor) const {
+    const Interface& interface = ingress.interface;
+    const Endpoint* const endpoint = tables_.endpoints.find(Destination::neighbor(interface.id, neighbor));
+    const auto known = neighbors_.find({interface.id, neighbor});
+    return endpoint != nullptr && known && known->entry == ingress.entry ? endpoint->mtu : interface.link->safe_mtu();
 }
 
 /// The neighbour on this interface that a packet for `to` would go to, if it is known.

@@ -20,6 +20,7 @@ private:
     std::optional<Drop> on_echo_request(const Ingress& ingress, const IpPacket& request);
     void refuse(const Ingress& ingress, const IpPacket& packet);
     void reply(const Ingress& ingress, const IpAddress& to, Bytes packet);
+    std::uint16_t mtu_towards(const Ingress& ingress, const IpAddress& neighbor) const;
     std::optional<Station> next_station(const Interface& interface, const IpAddress& to) const;
     void send_back(const Ingress& ingress, const IpAddress& to, Bytes packet);
 

@@ -16,7 +16,7 @@ struct Attachment {
     std::unique_ptr<QueuePair> queue_pair;
     std::shared_ptr<SubnetAdministrator> administrator;
     Pkey pkey;
-    std::uint16_t mtu = 0;  // of IP packets; zero while nothing can be sent
+    std::uint16_t mtu = 0;  // of IP packets in datagrams; zero while nothing can be sent
 
     bool is_managed() const { return port.fabric().link_layer() == LinkLayer::infiniband; }
 

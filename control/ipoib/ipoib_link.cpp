@@ -11,7 +11,10 @@ IpoibLink::IpoibLink(Attachment attachment, Settings settings)
     : Link(attachment.services, attachment.interface),
       attachment_(std::move(attachment)),
       settings_(std::move(settings)),
-      paths_(attachment_, [this] { std::ranges::for_each(groups_, &Groups::on_peer_change); }),
+      paths_(attachment_,
+             {settings_.connector, settings_.entries, settings_.mtu_limit, settings_.connection_limit,
+              settings_.connection_idle_time},
+             [this] { std::ranges::for_each(groups_, &Groups::on_peer_change); }),
       retry_timer_(attachment_.services.loop, [this] {
           reconfigure();
           paths_.refresh();
@@ -19,6 +22,7 @@ IpoibLink::IpoibLink(Attachment attachment, Settings settings)
     if (attachment_.port.fabric().check_active()) {
         update_key();
     }
+    paths_.connections().follow_link(pkey());
     for (const GidIndex entry : settings_.entries) {
         groups_.emplace_back(attachment_, paths_, entry, settings_.send_only_time, *this)
             .subscribe(broadcast_mgid(attachment_.pkey));
@@ -41,11 +45,21 @@ std::string IpoibLink::problem() const {
     return port_active_ && !is_up() ? problem_ : Link::problem();
 }
 
+std::uint16_t IpoibLink::mtu() const {
+    return attachment_.mtu != 0 && connections().is_listening() ? settings_.mtu_limit : attachment_.mtu;
+}
+
+// A connection's MTU is the peer's to lower.
+std::uint16_t IpoibLink::safe_mtu() const {
+    return connections().is_listening() ? std::min<std::uint16_t>(attachment_.mtu, ipv6_minimum_mtu) : attachment_.mtu;
+}
+
 std::vector<Station> IpoibLink::stations() const {
+    const std::uint32_t flags = connections().is_listening() ? connected_flag : 0;
     std::vector<Station> result;
     for (const GidIndex index : settings_.entries) {
         if (const GidEntry* entry = attachment_.port.fabric().gids().find(index)) {
-            result.push_back({IpoibAddress{qpn().value, entry->key.gid}, index});
+            result.push_back({IpoibAddress{flags | qpn().value, entry->key.gid}, index});
         }
     }
     return result;
@@ -112,7 +126,8 @@ void IpoibLink::on_port_event(PortEvent event) {
         return;
     }
     const bool key_changed = update_key();
-    if (key_changed || event == PortEvent::active || event == PortEvent::address_change) {
+    if (key_changed || event == PortEvent::active || event == PortEvent::address_change ||
+        connections().is_outdated()) {
         reconfigure();
     }
     if (key_changed || event != PortEvent::pkey_change) {
@@ -181,9 +196,10 @@ void IpoibLink::reconfigure() {
         retry_timer_.fire_in(std::chrono::seconds{2});  // an adapter may have been busy
     } else {
         attachment_.mtu = std::min<std::uint16_t>(settings_.mtu_limit, parameters_->mtu - sizeof(IpoibHeader));
-        if (!std::exchange(reported_, {}).empty()) {
-            log::info("{}: is up, with MTU {}", attachment_.name, attachment_.mtu);
-        }
+    }
+    paths_.connections().follow_link(pkey());
+    if (mtu() != 0 && !std::exchange(reported_, {}).empty()) {
+        log::info("{}: is up, with MTU {}", attachment_.name, mtu());
     }
     paths_.remake_endpoints();
     std::ranges::for_each(groups_, &Groups::remake_endpoints);

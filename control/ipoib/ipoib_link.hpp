@@ -1,4 +1,4 @@
-// An IPoIB link in datagram mode (RFC 4391), on any fabric. Its Q_Key and MTU come from joining the broadcast group.
+// An IPoIB link (RFC 4391), on any fabric. Its Q_Key and its datagrams' MTU come from joining the broadcast group.
 #pragma once
 
 #include <list>
@@ -16,6 +16,9 @@ public:
         Duration send_only_time{};
         bool has_own_qkey = false;
         std::vector<IpoibAddress> peers;
+        Connector* connector = nullptr;  // null in datagram mode
+        std::size_t connection_limit = 0;
+        Duration connection_idle_time{};
     };
 
     IpoibLink(Attachment attachment, Settings settings);
@@ -23,7 +26,8 @@ public:
     LinkType type() const override { return LinkType::ipoib; }
     bool is_up() const override { return port_active_ && mtu() != 0; }
     std::string problem() const override;
-    std::uint16_t mtu() const override { return attachment_.mtu; }
+    std::uint16_t mtu() const override;
+    std::uint16_t safe_mtu() const override;
     std::vector<Station> stations() const override;
     bool reaches(const Station& station) const override;
 
@@ -34,6 +38,7 @@ public:
 
     void install(const IpAddress& neighbor, const Station& station) override { paths_.install(neighbor, station); }
     void withdraw(const IpAddress& neighbor) override { paths_.withdraw(neighbor); }
+    bool was_used(const IpAddress& neighbor) override { return paths_.was_used(neighbor); }
     void on_heard(const Station& station, Lid source) override { paths_.on_heard(station, source); }
     Lid lid_of(const Station& station) const override { return paths_.lid_of(station); }
 
@@ -45,6 +50,8 @@ public:
     void on_port_event(PortEvent event) override;
 
     PathHolder& paths() { return paths_; }
+    const Connections& connections() const { return paths_.connections(); }
+    std::uint16_t datagram_mtu() const { return attachment_.mtu; }
     Qpn qpn() const { return attachment_.queue_pair->qpn(); }
     SubnetAdministrator& administrator() const { return *attachment_.administrator; }
     /// The one in its packets. On InfiniBand the port's table decides whether that is a full member's.

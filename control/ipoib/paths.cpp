@@ -20,12 +20,19 @@ auto paths_through(Map& paths, GidIndex entry, const std::optional<Gid>& gid) {
                      paths.upper_bound({entry, gid.value_or(highest)})};
 }
 
+/// An adapter's handle is made anew for each answer.
+bool lead_the_same_way(PathRecord first, const PathRecord& second) {
+    first.destination.resolved = second.destination.resolved;
+    return first == second;
+}
+
 }  // namespace
 
-Paths::Paths(const Attachment& attachment, std::function<void()> on_peer_change)
+Paths::Paths(const Attachment& attachment, Connections::Settings connections, std::function<void()> on_peer_change)
     : attachment_(attachment),
       on_peer_change_(std::move(on_peer_change)),
-      retry_timer_(attachment.services.loop, [this] { retry(); }) {}
+      retry_timer_(attachment.services.loop, [this] { retry(); }),
+      connections_(attachment, std::move(connections), *this) {}
 
 void Paths::install(const IpAddress& neighbor, const Station& station) {
     const Key key = key_of(station);
@@ -36,9 +43,10 @@ void Paths::install(const IpAddress& neighbor, const Station& station) {
     }
     path_of_[neighbor] = key;
     Path& path = paths_[key];
-    path.neighbors[neighbor] = qpn_of(station);
+    const Neighbor current{qpn_of(station), accepts_connections(std::get<IpoibAddress>(station.address))};
+    release_peer(key, std::exchange(path.neighbors[neighbor], current));
     if (path.record) {
-        attachment_.services.set_endpoint(attachment_.interface, neighbor, make_endpoint(path, qpn_of(station)));
+        set_endpoint(key, path, neighbor);
         return;
     }
     if (path.is_quiet()) {
@@ -54,6 +62,16 @@ void Paths::install(const IpAddress& neighbor, const Station& station) {
 void Paths::withdraw(const IpAddress& neighbor) {
     unlink(neighbor);
     attachment_.services.set_endpoint(attachment_.interface, neighbor, nullptr);
+}
+
+bool Paths::was_used(const IpAddress& neighbor) {
+    const auto link = path_of_.find(neighbor);
+    if (link == path_of_.end()) {
+        return false;
+    }
+    Neighbor& known = paths_.at(link->second).neighbors.at(neighbor);
+    collect_use(neighbor, known);
+    return std::exchange(known.was_used, false);
 }
 
 void Paths::send_to(const Station& station, EtherType type, Bytes packet) {
@@ -119,7 +137,7 @@ void Paths::remake_endpoints() {
             if (attachment_.mtu == 0) {
                 path.record->destination.resolved.reset();  // it would keep open an adapter that wants to go
             }
-            set_endpoints(path);
+            set_endpoints(key, path);
         }
     }
 }
@@ -132,6 +150,41 @@ bool Paths::holds_path(GidIndex entry, const std::optional<Gid>& gid) const {
 void Paths::refresh_path(GidIndex entry, const std::optional<Gid>& gid) {
     for (auto [path, last] = paths_through(paths_, entry, gid); path != last; ++path) {
         ask_again(path->first, path->second);
+    }
+}
+
+const PathRecord* Paths::path_to(const Connections::Key& peer) const {
+    const auto known = paths_.find({peer.entry, peer.gid});
+    return known != paths_.end() && known->second.record ? &*known->second.record : nullptr;
+}
+
+// Without a record the neighbours wait for the open query, or have been refused.
+void Paths::on_new_way(const Connections::Key& peer) {
+    if (const auto known = paths_.find({peer.entry, peer.gid}); known != paths_.end() && known->second.record) {
+        for (const auto& [address, neighbor] : known->second.neighbors) {
+            if (neighbor.is_behind(peer)) {
+                set_endpoint(known->first, known->second, address);
+            }
+        }
+    }
+}
+
+bool Paths::has_traffic(const Connections::Key& peer) {
+    bool found = false;
+    if (const auto known = paths_.find({peer.entry, peer.gid}); known != paths_.end()) {
+        for (auto& [address, neighbor] : known->second.neighbors) {
+            if (neighbor.is_behind(peer)) {
+                collect_use(address, neighbor);
+                found |= std::exchange(neighbor.had_traffic, false);
+            }
+        }
+    }
+    return found;
+}
+
+void Paths::collect_use(const IpAddress& address, Neighbor& neighbor) const {
+    if (attachment_.services.tables.endpoints.take_use(Destination::neighbor(attachment_.interface, address))) {
+        neighbor.was_used = neighbor.had_traffic = true;
     }
 }
 
@@ -160,9 +213,31 @@ void Paths::ask_again(const Key& key, Path& path) {
     query(key, path);
 }
 
-void Paths::set_endpoints(const Path& path) const {
-    for (const auto& [neighbor, qpn] : path.neighbors) {
-        attachment_.services.set_endpoint(attachment_.interface, neighbor, make_endpoint(path, qpn));
+// Learning of a neighbour makes no connection: only a packet that waits for it does.
+void Paths::set_endpoint(const Key& key, const Path& path, const IpAddress& address) {
+    const Services& services = attachment_.services;
+    const Neighbor& neighbor = path.neighbors.at(address);
+    const Destination destination = Destination::neighbor(attachment_.interface, address);
+    const Connections::Key peer{key.first, key.second, neighbor.qpn};
+    Peering::Way way = Peering::Way::datagram;
+    if (neighbor.accepts_connections && connections_.is_listening() && path.record && attachment_.mtu != 0) {
+        if (services.channel.is_awaited(destination)) {
+            connections_.demand(peer);
+        }
+        way = connections_.way_to(peer);
+    }
+    if (way == Peering::Way::none) {
+        services.tables.endpoints.withdraw(destination);
+    } else if (way == Peering::Way::datagram) {
+        services.set_endpoint(attachment_.interface, address, make_endpoint(path, neighbor.qpn));
+    } else {
+        services.set_endpoint(attachment_.interface, address, connections_.make_endpoint(peer));
+    }
+}
+
+void Paths::set_endpoints(const Key& key, const Path& path) {
+    for (const auto& [address, neighbor] : path.neighbors) {
+        set_endpoint(key, path, address);
     }
 }
 
@@ -195,9 +270,12 @@ void Paths::on_answer(const Key& key, const Result<PathRecord>& answer) {
     if (std::exchange(path.suspect, false) && !changed) {
         path.quiet_until = EventLoop::now() + retry_missing.longest;  // a port may have several LIDs
     }
+    if (before && (!path.record || !lead_the_same_way(*before, *path.record))) {
+        connections_.stop(key.first, key.second);
+    }
     // Without a path, workers that hold packets must hear of it even if nothing changed.
     if (changed || !path.record) {
-        set_endpoints(path);
+        set_endpoints(key, path);
     }
     waiting_count_ -= path.waiting.size();
     for (const Waiting& waiting : std::exchange(path.waiting, {})) {
@@ -215,8 +293,17 @@ void Paths::on_answer(const Key& key, const Result<PathRecord>& answer) {
 
 void Paths::unlink(const IpAddress& neighbor) {
     if (const auto link = path_of_.extract(neighbor)) {
-        paths_.at(link.mapped()).neighbors.erase(neighbor);
+        const Neighbor former = paths_.at(link.mapped()).neighbors.extract(neighbor).mapped();
+        release_peer(link.mapped(), former);
         forget_if_unused(link.mapped());
+    }
+}
+
+void Paths::release_peer(const Key& key, const Neighbor& former) {
+    const Connections::Key peer{key.first, key.second, former.qpn};
+    const auto is_behind = [&](const auto& other) { return other.second.is_behind(peer); };
+    if (former.accepts_connections && std::ranges::none_of(paths_.at(key).neighbors, is_behind)) {
+        connections_.release(peer);
     }
 }
 

@@ -34,6 +34,8 @@ public:
     virtual std::string problem() const { return is_up() ? "" : "the port's link is down"; }
     /// Zero while nothing can be sent.
     virtual std::uint16_t mtu() const = 0;
+    /// What fits a neighbour whose endpoint is not known.
+    virtual std::uint16_t safe_mtu() const { return mtu(); }
     /// Our own addresses: one on Ethernet, and on IPoIB one for each GID entry.
     virtual std::vector<Station> stations() const = 0;
     /// Whether a packet can get to the station through its entry.

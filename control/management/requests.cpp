@@ -22,7 +22,7 @@ constexpr std::array topics{
     Topic{"routes", list_routes},
     Topic{"neighbors", list_neighbors},
     Topic{"multicast", list_groups},
-    Topic{"connections", [](const Gateway&, const RowSink&) {}},  // datagram mode makes none
+    Topic{"connections", list_connections},
     Topic{"drops", list_drops},
     Topic{"workers", list_workers},
 };

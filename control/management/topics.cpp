@@ -74,6 +74,25 @@ Row describe(const OpenPort& port, const GidKey& key) {
             {"mac", port.is_infiniband() || key.mac == MacAddress{} ? Row() : Row(to_string(key.mac))}};
 }
 
+Row describe_mode(const IpoibLink& link) {
+    const Connections& connections = link.connections();
+    return {{"mode", connections.is_listening() ? "connected" : "datagram"},
+            {"mode_problem", connections.problem().empty() ? Row() : Row(connections.problem())},
+            {"datagram_mtu", link.datagram_mtu()}};
+}
+
+Row describe(const ReliablePair::Statistics& statistics) {
+    return {{"worker", statistics.worker},
+            {"rx_messages", statistics.rx_messages},
+            {"rx_bytes", statistics.rx_bytes},
+            {"tx_messages", statistics.tx_messages},
+            {"tx_bytes", statistics.tx_bytes},
+            {"retransmissions", statistics.retransmissions},
+            {"rx_cnps", statistics.rx_cnps},
+            {"tx_cnps", statistics.tx_cnps},
+            {"rate_limit", statistics.rate_limit == 0 ? Row() : Row(statistics.rate_limit)}};
+}
+
 /// The name of a GID entry on the interface's port.
 Row gid_name(const Gateway& gateway, const Interface& interface, GidIndex entry) {
     const std::vector<GidIndex>& indexes = gateway.ports()[interface.port].gids;
@@ -151,6 +170,9 @@ void list_interfaces(const Gateway& gateway, const RowSink& emit) {
                 {"state", interface.link->is_up() ? "up" : "down"},
                 {"problem", interface.link->is_up() ? Row() : Row(interface.link->problem())},
                 {"mtu", interface.link->mtu()},
+                {"mode", nullptr},
+                {"mode_problem", nullptr},
+                {"datagram_mtu", nullptr},
                 {"vlan", vlan_or_null(configured.vlan)},
                 {"link_address", stations.empty() ? Row() : Row(to_string(stations.front().address))},
                 {"addresses", Row::array()},
@@ -159,6 +181,9 @@ void list_interfaces(const Gateway& gateway, const RowSink& emit) {
                 {"qpn", ipoib != nullptr ? Row(ipoib->qpn().value) : Row()},
                 {"gids", Row::array()},
                 {"subscriptions", subscriptions_of(interface)}};
+        if (ipoib != nullptr) {
+            row.update(describe_mode(*ipoib));
+        }
         for (const Prefix& address : interface.addresses) {
             row["addresses"].push_back(to_string(address));
         }
@@ -253,6 +278,29 @@ void list_groups(const Gateway& gateway, const RowSink& emit) {
                   {"address", group.address.empty() ? Row() : Row(group.address)},
                   {"membership", receives(group.state) ? "full" : without_receiving},
                   {"lid", lid_or_null(group.lid)}});
+        }
+    }
+}
+
+void list_connections(const Gateway& gateway, const RowSink& emit) {
+    for (const Interface& interface : gateway.network().interfaces()) {
+        const auto* ipoib = dynamic_cast<const IpoibLink*>(interface.link.get());
+        if (ipoib == nullptr) {
+            continue;
+        }
+        for (const Connections::Status& pair : ipoib->connections().status()) {
+            const Connection::Status& connection = pair.connection;
+            Row row{{"interface", interface.name},
+                    {"gid", gid_name(gateway, interface, pair.peer.entry)},
+                    {"link_address", to_string(IpoibAddress{connected_flag | pair.peer.qpn.value, pair.peer.gid})},
+                    {"initiator", connection.is_ours ? "local" : "remote"},
+                    {"state", connection.is_established ? "established" : "connecting"},
+                    {"sending", pair.is_sending},
+                    {"qpn", pair.local.value},
+                    {"remote_qpn", connection.remote == Qpn{} ? Row() : Row(connection.remote.value)},
+                    {"mtu", pair.mtu == 0 ? Row() : Row(pair.mtu)}};
+            row.update(describe(pair.statistics));
+            emit(row);
         }
     }
 }

@@ -21,6 +21,7 @@ void list_gids(const Gateway& gateway, const RowSink& emit);
 void list_routes(const Gateway& gateway, const RowSink& emit);
 void list_neighbors(const Gateway& gateway, const RowSink& emit);
 void list_groups(const Gateway& gateway, const RowSink& emit);
+void list_connections(const Gateway& gateway, const RowSink& emit);
 void list_drops(const Gateway& gateway, const RowSink& emit);
 void list_workers(const Gateway& gateway, const RowSink& emit);
 

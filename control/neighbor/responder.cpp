@@ -100,6 +100,9 @@ std::optional<Drop> Responder::on_solicitation(const Ingress& ingress, const Sta
         neighbors_.hear({interface.id, request.source},
                         {.station = sender, .creates = interface.is_on_link(request.source)});
         interface.link->send_to(*sender, EtherType::ipv6, reply);
+    } else if (const auto known = neighbors_.find({interface.id, request.source});
+               known && interface.link->type() == LinkType::ipoib) {
+        interface.link->send_to(*known, EtherType::ipv6, reply);  // its endpoint may be a connection
     } else {
         channel_.deliver(Destination::neighbor(interface.id, request.source), EtherType::ipv6, reply);
     }

@@ -34,6 +34,8 @@ public:
 
     /// Tells the workers that missed this destination to look again, and to give up if it is still not there.
     void settle(const Destination& destination);
+    /// Whether a worker holds packets for it, and has had no answer.
+    bool is_awaited(const Destination& destination) const { return waiting_.contains(destination); }
 
     /// Passes on a bounded number of events, and says how many. Each miss must be answered by settle().
     std::size_t receive(const std::function<void(const Event&)>& handle);

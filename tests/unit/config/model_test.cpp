@@ -62,6 +62,20 @@ TEST(Model, ASmallMtuTurnsIpv6Off) {
     EXPECT_THAT(config.interfaces[0].ipoib->gids, ElementsAre(0));
 }
 
+TEST(Model, ConnectedModeFreesTheMtuFromTheDatagrams) {
+    const auto with = [](const std::string& keys) {
+        return good(with_ports("interfaces: {ib0: {port: fabric, mode: connected, " + keys + "}}")).interfaces.at(0);
+    };
+    const Interface small = with("ib-mtu: 1024");
+    EXPECT_EQ(small.mtu, 65520);
+    EXPECT_FALSE(small.ipv6);
+    const Interface given = with("mtu: 20000, connection-limit: 3, connection-idle-time: 2s");
+    EXPECT_EQ(given.mtu, 20000);
+    EXPECT_TRUE(given.ipv6);
+    EXPECT_EQ(given.ipoib->connection_limit, 3);
+    EXPECT_EQ(given.ipoib->connection_idle_time, 2s);
+}
+
 TEST(Model, GivenValuesArrive) {
     const Config config = good(with_ports(R"(
 idle: poll
