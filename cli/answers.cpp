@@ -78,20 +78,28 @@ void print_fields(const Json& row, std::string_view indent) {
     print_columns(lines, indent);
 }
 
-Exit ask_and_print(const std::string& instance, const Json& request, const std::string& key, bool json,
-                   const std::function<void(const Json&)>& print) {
+Result<Json> ask(const std::string& instance, const Json& request, const std::string& key) {
     const auto text = ask_gateway(instance, request.dump(-1, ' ', false, Json::error_handler_t::replace));
     if (!text) {
-        return complain(text.error().message, Exit::failed);
+        return failure_of(text);
     }
-    const Json answer = Json::parse(*text);
+    Json answer = Json::parse(*text);
     if (!answer.contains(key)) {
-        return complain(answer.value("error", "the answer makes no sense"), Exit::failed);
+        return tl::unexpected(Error{answer.value("error", "the answer makes no sense")});
+    }
+    return Result<Json>{tl::in_place, std::move(answer[key])};
+}
+
+Exit ask_and_print(const std::string& instance, const Json& request, const std::string& key, bool json,
+                   const std::function<void(const Json&)>& print) {
+    const auto answer = ask(instance, request, key);
+    if (!answer) {
+        return complain(answer.error().message, Exit::failed);
     }
     if (json) {
-        fmt::print("{}", *text);
+        fmt::print("{{\"{}\":{}}}\n", key, answer->dump());
     } else {
-        print(answer[key]);
+        print(*answer);
     }
     return Exit::good;
 }

@@ -4,11 +4,14 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+#include "lib/base/result.hpp"
 
 namespace isthmus::cli {
 
 using Json = nlohmann::ordered_json;
 
+/// The answer's member `key`.
+Result<Json> ask(const std::string& instance, const Json& request, const std::string& key);
 /// Gives the answer's member `key` to `print`, or with `json` prints the answer as it is.
 Exit ask_and_print(const std::string& instance, const Json& request, const std::string& key, bool json,
                    const std::function<void(const Json&)>& print);

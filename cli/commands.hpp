@@ -22,6 +22,16 @@ struct MulticastOptions {
     std::string interface;
 };
 
+struct RpingOptions {
+    std::string address;
+    std::string port;
+    std::string entry;
+    std::uint16_t service_port = 0;
+    std::uint32_t count = 100;
+    std::uint32_t size = 64;
+    std::uint16_t timeout = 10;  // seconds
+};
+
 /// Writes one line to standard error.
 Exit complain(const std::string& message, Exit status);
 
@@ -31,6 +41,7 @@ Exit doctor(const std::optional<std::string>& config_file, bool suggest, bool js
 Exit show(const std::string& topic, const std::string& instance, bool json);
 Exit query(const QueryOptions& options, const std::string& instance, bool json);
 Exit multicast(const MulticastOptions& options, const std::string& instance);
+Exit probe_with_rping(const RpingOptions& options, const std::string& instance, bool json);
 Exit decode(const std::string& capture_file, bool json);
 
 }  // namespace isthmus::cli

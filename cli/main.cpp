@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "control/management/requests.hpp"
 #include "lib/base/text.hpp"
+#include "lib/rping/protocol.hpp"
 
 namespace isthmus::cli {
 
@@ -12,6 +13,21 @@ Exit complain(const std::string& message, Exit status) {
 }
 
 namespace {
+
+void add_rping_options(CLI::App& command, RpingOptions& options) {
+    command.add_option("ADDRESS", options.address, "The server's IP address on the fabric")->required();
+    command.add_option("--port", options.port, "The roce port to go through")->required()->type_name("NAME");
+    command.add_option("--gid", options.entry, "The GID entry (default: the one that reaches the address)")
+        ->type_name("ENTRY");
+    const auto add_number = [&](const char* names, auto& number, std::int64_t least, std::int64_t most,
+                                const char* meaning) {
+        command.add_option(names, number, meaning)->check(CLI::Range(least, most))->capture_default_str();
+    };
+    add_number("-p,--service-port", options.service_port, 1, UINT16_MAX, "The server's port number");
+    add_number("-C,--count", options.count, 0, UINT32_MAX, "Iterations; 0 goes on until interrupted");
+    add_number("-S,--size", options.size, 1, rping::largest_size, "Bytes to read and write in each");
+    add_number("-W,--timeout", options.timeout, 1, UINT16_MAX, "Seconds to wait for each step");
+}
 
 Exit dispatch(int argc, char** argv) {
     CLI::App app{"An IP gateway between Ethernet and RDMA fabrics", "isthmus"};
@@ -85,6 +101,13 @@ Exit dispatch(int argc, char** argv) {
     multicast_command->add_option("--interface", change.interface, "The interface")->required()->type_name("NAME");
     add_instance_option(multicast_command);
     multicast_command->callback([&] { status = multicast(change, instance); });
+
+    RpingOptions probe{.service_port = rping::default_port};
+    CLI::App* rping_command = app.add_subcommand("rping", "Probe a RoCE node that runs an rping server");
+    add_rping_options(*rping_command, probe);
+    add_instance_option(rping_command);
+    rping_command->add_flag("--json", json, "Write JSON");
+    rping_command->callback([&] { status = probe_with_rping(probe, instance, json); });
 
     CLI::App* decode_command = app.add_subcommand("decode", "Decode a capture and verify each packet's ICRC");
     decode_command->add_option("FILE", file, "A pcap or pcapng file, or - for standard input")->required();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/log.hpp"
+#include "control/rping/rping_service.hpp"
 #include "dataplane/verbs/verbs_port.hpp"
 
 namespace isthmus {
@@ -87,6 +88,7 @@ Gateway::Gateway(const config::Config& config, EventLoop& loop, std::unique_ptr<
       eal_(std::move(eal)),
       dataplane_(dataplane_settings(config)),
       network_({loop, dataplane_.tables(), dataplane_.channel()}, config, ports_),
+      rping_(std::make_unique<RpingService>(loop, *this)),
       dispatcher_(loop, dataplane_, network_, [this] { poll_ports(); }),
       port_timer_(loop, [this] { poll_ports(); }),
       closing_timer_(loop, [this] { poll_closing(); }) {}
@@ -100,6 +102,7 @@ Gateway::~Gateway() {
 void Gateway::stop() {
     if (!stop_by_) {
         stop_by_ = EventLoop::now() + longest_closing;
+        rping_->close();
         network_.close();
         poll_closing();
     }
@@ -119,7 +122,7 @@ Result<> Gateway::build() {
                 port_news_.push_back(Trigger::when_readable(loop_, port.verbs->descriptor(), [this] { poll_ports(); }));
             }
         }
-        return network_.build();
+        return network_.build().and_then([&] { return rping_->start_servers(); });
     });
 }
 

@@ -8,6 +8,8 @@
 
 namespace isthmus {
 
+class RpingService;
+
 class Gateway {
 public:
     /// What it takes of DPDK's heap, in bytes.
@@ -29,6 +31,7 @@ public:
     const std::vector<OpenPort>& ports() const { return ports_; }
     const Network& network() const { return network_; }
     Network& network() { return network_; }
+    RpingService& rping() { return *rping_; }
 
 private:
     Gateway(const config::Config& config, EventLoop& loop, std::unique_ptr<Eal> eal);
@@ -44,6 +47,7 @@ private:
     Dataplane dataplane_;
     std::vector<OpenPort> ports_;
     Network network_;
+    std::unique_ptr<RpingService> rping_;
     Dispatcher dispatcher_;
     Trigger port_timer_;
     std::vector<std::unique_ptr<Trigger>> port_news_;

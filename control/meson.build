@@ -31,6 +31,7 @@ control = declare_dependency(
       'management/instance.cpp',
       'management/queries.cpp',
       'management/requests.cpp',
+      'management/rping_requests.cpp',
       'management/server.cpp',
       'management/topics.cpp',
       'neighbor/announcer.cpp',
@@ -42,6 +43,9 @@ control = declare_dependency(
       'roce/kernel_underlay.cpp',
       'roce/local_administrator.cpp',
       'roce/underlay_link.cpp',
+      'rping/rping_run.cpp',
+      'rping/rping_server.cpp',
+      'rping/rping_service.cpp',
     ),
     dependencies: control_dependencies),
   dependencies: control_dependencies)

@@ -4,6 +4,7 @@
 
 #include "control/config/sections.hpp"
 #include "lib/roce/mtu.hpp"
+#include "lib/rping/protocol.hpp"
 
 namespace isthmus::config {
 namespace {
@@ -119,6 +120,32 @@ void read_queues(const Value& value, PortDraft& draft) {
     draft.port.queues = read_number(value, 1, max_workers);
 }
 
+void read_rping_server(const Value& value, PortDraft& draft) {
+    const std::optional<bool> is_on = as_boolean(value);
+    if (is_on == false) {
+        return;
+    }
+    if (draft.type && draft.type != PortType::roce) {
+        value.key().error("only a roce port has an rping server: {}",
+                          draft.type == PortType::verbs ? "on an adapter, run rdma-core's `rping -s`"
+                                                        : "rping reaches it by the IP address of a GID entry");
+    } else if (is_on) {
+        draft.port.rping_server = rping::default_port;
+    } else if (value.text().find_first_of("0123456789") != 0) {
+        value.expected("true, false or a port number");
+    } else {
+        draft.port.rping_server = read_number(value, 1, UINT16_MAX);
+    }
+}
+
+void print_rping_server(Printer& out, const Port& port) {
+    if (port.rping_server) {
+        out.put(port.rping_server);
+    } else if (port.type == PortType::roce) {
+        out.put_boolean(false);
+    }
+}
+
 void print_device(Printer& out, const Port& port) {
     if (!port.adapter.guid) {
         out.put(port.type == PortType::verbs ? port.adapter.device : port.device);
@@ -153,6 +180,7 @@ const Keys<PortDraft, Port> keys{
         {"mtu", unless_verbs<read_mtu>, print_mtu},
         {"workers", read_workers, print_workers},
         {"queues", unless_verbs<read_queues>, [](Printer& out, const Port& port) { out.put(port.queues); }},
+        {"rping-server", read_rping_server, print_rping_server},
         {"gids", read_gids_of_port, print_gids},
     },
     {bond_refusal(), overlay_refusal()}};

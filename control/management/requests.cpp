@@ -4,6 +4,8 @@
 
 #include "control/gateway.hpp"
 #include "control/management/queries.hpp"
+#include "control/management/request_fields.hpp"
+#include "control/management/rping_requests.hpp"
 #include "lib/base/format.hpp"
 #include "lib/base/text.hpp"
 
@@ -35,11 +37,6 @@ std::string to_text(const std::string& key, const Result<Row>& result) {
     return to_text(result ? Row::object({{key, *result}}) : Row{{"error", result.error().message}});
 }
 
-/// Empty if the request has no such text.
-std::string text_in(const Row& request, const std::string& key) {
-    return request.contains(key) && request[key].is_string() ? request[key].get<std::string>() : "";
-}
-
 // Row by row, because a tree of a million routes would take ten times the memory of its text.
 std::string show(const Gateway& gateway, const Topic& topic) {
     std::string answer = "{\"" + std::string{topic.name} + "\":[";
@@ -54,10 +51,11 @@ std::optional<Query> query_in(const Row& request) {
         return std::nullopt;
     }
     if (request.contains("pkey")) {
-        if (!request["pkey"].is_number_unsigned() || request["pkey"] > UINT16_MAX) {
+        const auto pkey = number_in<std::uint16_t>(request, "pkey");
+        if (!pkey) {
             return std::nullopt;
         }
-        query.pkey = Pkey{request["pkey"].get<std::uint16_t>()};
+        query.pkey = Pkey{*pkey};
     }
     return query;
 }
@@ -66,7 +64,7 @@ Result<Row> change_subscription(Network& network, const Row& request) {
     const std::string action = text_in(request, "multicast");
     const auto group = IpAddress::parse(text_in(request, "group"));
     if ((action != "join" && action != "leave") || !group || !group->is_multicast()) {
-        return fail("this gateway does not know the request; it may be older than this command");
+        return fail("{}", unknown_request);
     }
     const std::string name = text_in(request, "interface");
     const auto interface = std::ranges::find(network.interfaces(), name, &Interface::name);
@@ -103,6 +101,8 @@ void answer_request(Gateway& gateway, std::string_view request, const Reply& rep
         reply(show(gateway, *topic));
     } else if (const auto query = query_in(parsed)) {
         run_query(gateway, *query, [reply, kind = query->kind](const Result<Row>& row) { reply(to_text(kind, row)); });
+    } else if (parsed.contains("rping")) {
+        reply(to_text("rping", answer_rping(gateway.rping(), parsed)));
     } else {
         reply(to_text("subscriptions", change_subscription(gateway.network(), parsed)));
     }
