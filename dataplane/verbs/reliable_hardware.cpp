@@ -13,12 +13,16 @@ Result<SharedHardware> SharedHardware::create(const Adapter& adapter) {
     // The stated depth counts the smallest requests, and ours take up to eight times their room.
     Capacity& capacity =
         shared.capacity_ = {.receives = std::min({most_receives, limits.shared_depth, limits.completions}),
-                            .scattered = std::min({most_scattered, limits.shared_segments, limits.segments}),
                             .send_depth = std::clamp(limits.queue_depth / 8, 1U, deepest_send_queue),
                             .gathered = std::min(most_gathered, limits.segments),
                             .queued_buffers = std::min(ReliableSettings::queued_buffers, limits.completions / 2)};
-    if (capacity.receives == 0 || capacity.scattered == 0) {
-        return fail("the adapter has no shared receive queues");
+    if (capacity.receives == 0) {
+        return fail("the adapter has no shared receive queues; use 'mode: datagram'");
+    }
+    // A peer may send the largest message whatever MTU we name.
+    if (const unsigned segments = std::min(limits.shared_segments, limits.segments); segments < scattered) {
+        return fail("the adapter's requests have at most {} segments, and a message needs {}; use 'mode: datagram'",
+                    segments, scattered);
     }
     // Every send may complete. As many again may be left over from pairs that have gone.
     const auto sends = static_cast<int>(2 * capacity.queued_buffers);
@@ -27,7 +31,7 @@ Result<SharedHardware> SharedHardware::create(const Adapter& adapter) {
     if (!shared.sent_ || !shared.received_) {
         return fail("cannot create the completion queues for connections: {}", system_cause());
     }
-    ibv_srq_init_attr wanted{.attr = {.max_wr = capacity.receives, .max_sge = capacity.scattered}};
+    ibv_srq_init_attr wanted{.attr = {.max_wr = capacity.receives, .max_sge = scattered}};
     shared.receives_.reset(ibv_create_srq(adapter.domain(), &wanted));
     if (!shared.receives_) {
         return fail("cannot create a shared receive queue: {}", system_cause());

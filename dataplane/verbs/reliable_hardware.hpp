@@ -12,15 +12,14 @@ namespace isthmus::verbs {
 class SharedHardware {
 public:
     /// Of a receive: enough for the largest IPoIB message.
-    static constexpr unsigned most_scattered = 16;
+    static constexpr unsigned scattered = 16;
     /// Of a send: those, and a header and a trailer of their own.
-    static constexpr unsigned most_gathered = most_scattered + 2;
+    static constexpr unsigned most_gathered = scattered + 2;
     static constexpr unsigned most_receives = 256;
     static constexpr unsigned deepest_send_queue = 64;
 
     struct Capacity {
         unsigned receives = 0;
-        unsigned scattered = 0;
         unsigned send_depth = 0;  // of each pair
         unsigned gathered = 0;
         unsigned queued_buffers = 0;  // of all pairs' sends

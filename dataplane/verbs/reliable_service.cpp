@@ -121,18 +121,13 @@ Result<std::unique_ptr<ReliablePair>> ReliableService::create_pair(const Reliabl
     if (session_ == nullptr) {
         return usable_ ? fail("the adapter is out of service") : failure_of(usable_);
     }
-    if (settings.context == ReliablePair::for_control) {
+    if (settings.context == ReliablePair::for_control || settings.largest_message > SharedReceives::largest_message) {
         return fail("an adapter's connections carry only IPoIB; use rdma-core's own programs on it");
     }
     if (records_.size() + remains_.size() >= most_pairs_) {
         return fail("the port has {} reliable queue pairs already", most_pairs_);
     }
     ReliableQueues& queues = *queues_[mix(settings.affinity, 0) % queues_.size()];
-    const unsigned largest = queues.hardware->capacity().scattered * SharedReceives::segment_size;
-    if (settings.largest_message > largest) {
-        return fail("the adapter takes messages of at most {} bytes; lower the interface's 'mtu' to {}", largest,
-                    largest - sizeof(IpoibHeader));
-    }
     const auto pkey_index = surroundings_.pkey_index_of(settings.pkey);
     return pkey_index.and_then([&](std::uint16_t index) { return queues.hardware->create_pair(index); })
         .map([&](Owned<ibv_qp>&& hardware) -> std::unique_ptr<ReliablePair> {

@@ -30,8 +30,8 @@ unsigned VerbsSettings::buffers_in_send_queues() const {
 Pool::Shape VerbsSettings::pool_shape() const {
     const std::size_t being_spread = (workers.size() - 1) * spreading().packets_per_worker();
     // Those in the shared receive queue, and the further segments of the messages that have left it.
-    constexpr std::size_t per_owner = verbs::SharedHardware::most_receives * verbs::SharedHardware::most_scattered +
-                                      ReliableSettings::arriving_buffers;
+    constexpr std::size_t per_owner =
+        verbs::SharedHardware::most_receives * verbs::SharedHardware::scattered + ReliableSettings::arriving_buffers;
     return {static_cast<unsigned>(queue_pairs * queue_depth() + connection_owners() * per_owner + being_spread +
                                   in_adapters + limits::buffers_beyond_receiving(worker_count)),
             largest_ib_mtu + roce_overhead};  // with room for a software port's trailer

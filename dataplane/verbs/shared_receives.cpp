@@ -10,11 +10,10 @@ Result<> SharedReceives::open(const SharedHardware& hardware, const MemoryKeys& 
     completions_ = hardware.received();
     keys_ = MemoryKeys::Cursor{keys};
     rows_.resize(hardware.capacity().receives);
-    const unsigned width = hardware.capacity().scattered;
     for (std::size_t index = 0; index < rows_.size(); ++index) {
         Row& row = rows_[index];
-        row.request = {.wr_id = index, .sg_list = row.segments.data(), .num_sge = static_cast<int>(width)};
-        if (!renew(row, width)) {
+        row.request = {.wr_id = index, .sg_list = row.segments.data(), .num_sge = SharedHardware::scattered};
+        if (!renew(row, row.buffers.size())) {
             return fail("the port's pool has too few buffers free for a shared receive queue");
         }
         if (const auto fault = post(&row.request)) {

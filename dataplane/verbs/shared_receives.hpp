@@ -15,6 +15,7 @@ namespace isthmus::verbs {
 class SharedReceives {
 public:
     static constexpr unsigned segment_size = largest_ib_mtu;
+    static constexpr unsigned largest_message = segment_size * SharedHardware::scattered;
 
     SharedReceives(rte_mempool* pool, PairIndex& index, PairNews& news) : pool_(pool), index_(index), news_(news) {}
 
@@ -33,8 +34,8 @@ public:
 private:
     struct Row {
         ibv_recv_wr request{};
-        std::array<ibv_sge, SharedHardware::most_scattered> segments{};
-        std::array<rte_mbuf*, SharedHardware::most_scattered> buffers{};
+        std::array<ibv_sge, SharedHardware::scattered> segments{};
+        std::array<rte_mbuf*, SharedHardware::scattered> buffers{};
     };
 
     /// Puts new buffers in place of the first `count`. False if the pool has too few.

@@ -26,11 +26,11 @@ protected:
         settings.reliable.ipoib_pairs = 16;
     }
 
-    Result<std::unique_ptr<ReliablePair>> create(std::uint32_t size = largest) {
-        return port->create_reliable_pair({static_cast<std::uint32_t>(ib0), default_pkey, size});
+    Result<std::unique_ptr<ReliablePair>> create() {
+        return port->create_reliable_pair({static_cast<std::uint32_t>(ib0), default_pkey, largest});
     }
-    Connected begin_connecting(std::uint32_t size = largest) {
-        Connected made{create(size).value(), nullptr, adapter.pairs.back()};
+    Connected begin_connecting() {
+        Connected made{create().value(), nullptr, adapter.pairs.back()};
         EXPECT_TRUE(made.pair->connect(peer_address(), {{0x77}, {5}, {6}, 2048, 14, 7, 3}));
         made.handle = made.pair->create_address_handle();
         return made;
@@ -47,8 +47,8 @@ protected:
         supervise();
         return sent;
     }
-    Connected connect(std::uint32_t size = largest) {
-        Connected made = begin_connecting(size);
+    Connected connect() {
+        Connected made = begin_connecting();
         await_errands();
         return made;
     }
@@ -136,15 +136,21 @@ TEST_F(VerbsConnections, MessagesAreScatteredAndGatheredWithoutCopies) {
     EXPECT_EQ(remote.pair->statistics().rx_messages, 4U);
 }
 
-TEST_F(VerbsConnections, FewSegmentsLimitTheMessageAndCauseCopies) {
-    adapter.most_segments = 2;
+TEST_F(VerbsConnections, TooFewSegmentsLeaveDatagramMode) {
+    adapter.most_segments = 15;
     start();
-    EXPECT_THAT(create().error().message, HasSubstr("'mtu' to 8188"));
-    const Connected remote = connect(8192);
-    SendRequest request{copy_to_mbuf(pattern(3000), dataplane.spare_pool().get()).release(), remote.handle.get()};
-    ASSERT_GT(request.mbuf->nb_segs, 2);
+    EXPECT_THAT(port->check_connectable().error().message, HasSubstr("at most 15 segments"));
+    EXPECT_EQ(adapter.connection_manager, -1);
+    expect_forwarding();
+}
+
+TEST_F(VerbsConnections, AChainOfTooManySegmentsIsCopied) {
+    start();
+    const Connected remote = connect();
+    SendRequest request{copy_to_mbuf(pattern(largest), dataplane.spare_pool().get()).release(), remote.handle.get()};
+    ASSERT_GT(request.mbuf->nb_segs, adapter.most_segments);
     port->post_send(dataplane.worker(0), {&request, 1});
-    EXPECT_EQ(adapter.transmit().at(0).payload, pattern(3000));
+    EXPECT_EQ(adapter.transmit().at(0).payload, pattern(largest));
 }
 
 TEST_F(VerbsConnections, SendsWaitWhileTheKernelResolves) {
