@@ -21,7 +21,7 @@ struct Source {
 class Machine {
 public:
     /// Accepted, and waiting for the RTU.
-    static constexpr Quota half_open_quota{.each = 64, .shared = 512, .total = 768};
+    static constexpr Quota half_open_quota{.each = 2 * Window::size, .shared = 512, .total = 768};
     /// Waiting for the DREP. It holds back new requests, never a DREQ.
     static constexpr Quota disconnecting_quota{.each = 2048, .shared = 16384, .total = 32768};
     /// Beyond it, a connection is forgotten at once.

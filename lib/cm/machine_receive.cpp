@@ -41,11 +41,10 @@ bool Machine::on_request(const Source& source, const Message& message, const Req
         reject(Reason::stale);
     } else if (end_stale({source, request.guid, request.qpn.value}, step)) {
         reject(Reason::stale);
-    } else if (!half_open_quota.has_room(half_open_, source.peer) ||
-               !disconnecting_quota.has_room(disconnecting_, source.peer)) {
-        if (limiter_.admit(source.peer, step.now)) {
-            step.actions.emplace_back(Answer{build(message.answer(Reject{Subject::request, Reason::no_resources}))});
-        }
+    } else if (!disconnecting_quota.has_room(disconnecting_, source.peer)) {
+        reject(Reason::no_resources);
+    } else if (!half_open_quota.has_room(half_open_, source.peer)) {
+        // A REJ would be final, whereas an honest burst has passed by the next try.
         step.actions.emplace_back(Dropped{Drop::cm_overloaded});
     } else {
         step.actions.emplace_back(Requested{});

@@ -160,7 +160,7 @@ TEST_F(CmMachine, HalfOpenConnectionsAreBoundedAndLeaveRoomForOthers) {
     };
     std::size_t total = flood(1);
     EXPECT_EQ(total, M::half_open_quota.each);
-    EXPECT_EQ(sent<Reject>(hear(request(99, 99))).at(0).reason, Reason::no_resources);
+    EXPECT_EQ(only<M::Dropped>(hear(request(99, 99))).at(0).reason, Drop::cm_overloaded);
     for (std::uint16_t lid = 2; lid < 20; ++lid) {
         const std::size_t accepted = flood(lid);
         EXPECT_GT(accepted, 0U);
@@ -171,6 +171,17 @@ TEST_F(CmMachine, HalfOpenConnectionsAreBoundedAndLeaveRoomForOthers) {
     }
     EXPECT_EQ(total, M::half_open_quota.total);
     EXPECT_THAT(only<M::Closed>(wait(10s)), SizeIs(total));
+    EXPECT_TRUE(machine.is_empty());
+}
+
+TEST_F(CmMachine, APeerThatIgnoresItsDisconnectionsIsRefused) {
+    Id theirs = 2;
+    for (; theirs < 2 + M::disconnecting_quota.each; ++theirs) {
+        machine.abandon(establish(theirs, theirs), now);
+    }
+    EXPECT_EQ(sent<Reject>(hear(request(theirs, theirs))).at(0).reason, Reason::no_resources);
+    EXPECT_NE(accept(request(2, 2), 2), 0U);
+    wait(20s);
     EXPECT_TRUE(machine.is_empty());
 }
 
