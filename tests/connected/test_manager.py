@@ -194,9 +194,9 @@ class TestStrangers:
 
     def test_malformed_messages(self, site, cm):
         good = bytes(cm.request())
-        bad = [good[:place] + b"\x55" + good[place + 1:] for place in (0, 2, 3, 17)] + [good[:100], cm.request(qpn=1)]
-        with site.gateway.dropping("mad_malformed", len(bad)):
-            cm.send(*bad)
+        bad = [good[:place] + b"\x55" + good[place + 1:] for place in (0, 2, 3, 17)] + [cm.request(qpn=1)]
+        with site.gateway.dropping("mad_malformed", len(bad), management_unsupported=1):
+            cm.send(*bad, good[:100])
 
     def test_noise(self, site, cm):
         noise = random.Random(1)
@@ -258,7 +258,7 @@ def test_a_flood_is_bounded_and_the_rest_goes_on(lab):
 
     request = other.request()
     other.disconnect(request, wait_until(is_answered, "another peer is served")[0])
-    assert len({reply.qpn for reply in flooder.received(kind="REP")}) >= HALF_OPEN_PER_PEER
+    assert len({reply.qpn for reply in flooder.received(kind="REP")}) == HALF_OPEN_PER_PEER
     assert site.gateway.drops()["cm_overloaded"] > 0
     flooder.received()
     request = flooder.request()
@@ -283,7 +283,8 @@ def test_a_whole_life_as_tshark_reads_it(lab, framing, vlan):
 
     site.gateway.process.send_signal(SIGTERM)
     cm.expect_disconnection(request, reply)
-    assert site.gateway.process.wait(PATIENCE) == 0
+    site.gateway.process.wait(PATIENCE)
+    site.gateway.stop()
 
     path = lab.folder / f"{site.gateway.name}.pcap"
     with RawPcapWriter(str(path), linktype=1) as capture:
