@@ -15,6 +15,7 @@ from harness.site import Site, with_prefix
 from harness.wire import Frame
 
 ETHERNET = 1
+CM_REQUEST, CM_DISCONNECT_REQUEST = 0x10, 0x15
 FOREIGN_CAPTURES = {
     "rocev1_mlx_rc_send.pcap": 250, "rocev2_mlx_cm_write.pcap": 17, "rocev2_rxe_atomic.pcap": 10,
     "rocev2_rxe_rping.pcap": 65, "rocev2_rxe_ud.pcap": 10, "vectors_mlx_rxe_interop.pcap": 4,
@@ -100,6 +101,11 @@ def destination_of(frame):
     return address_in(address), frame.destination, framing.version
 
 
+def is_for_manager(frame):
+    bth = frame.payload[Framing.of(frame).bth_offset:]
+    return bth[0] == UD_SEND_ONLY and int.from_bytes(bth[5:8], "big") == 1
+
+
 def icrc_offset(frame):
     if Framing.of(frame) is Framing.V2_IPV4:
         return int.from_bytes(frame.payload[2:4], "big") - 4
@@ -109,6 +115,8 @@ def icrc_offset(frame):
 def fate_of(frame):
     """Each of these reasons lies behind the ICRC check."""
     bth = frame.payload[Framing.of(frame).bth_offset:]
+    if is_for_manager(frame) and (attribute := int.from_bytes(bth[36:38], "big")) != CM_REQUEST:
+        return None if attribute == CM_DISCONNECT_REQUEST else "mad_unsolicited"
     if bth[0] != UD_SEND_ONLY:
         return "unsupported_opcode"
     return "no_connection_manager" if int.from_bytes(bth[5:8], "big") == 1 else "unknown_qp"
@@ -129,7 +137,11 @@ class TestForeignFrames:
     def site(self, shared_lab, captures):
         """It has a GID entry for every destination in the captures."""
         destinations = sorted({destination_of(frame) for frames in captures.values() for frame in frames})
-        entries = {f"foreign{number}": {"address": with_prefix(address), "mac": mac, "roce": version}
+        # The connection manager answers some frames, so it needs the way back.
+        senders = {destination_of(frame)[0]: {IP(frame.payload).src: frame.source}
+                   for frames in captures.values() for frame in filter(is_for_manager, frames)}
+        entries = {f"foreign{number}": {"address": with_prefix(address), "mac": mac, "roce": version,
+                                        "neighbors": senders.get(address)}
                    for number, (address, mac, version) in enumerate(destinations)}
         return Site(shared_lab).start({"ports": {"fabric": {"gids": entries}}})
 
@@ -140,7 +152,7 @@ class TestForeignFrames:
             assert icrc(Framing.of(frame), frame.payload[:end]) == frame.payload[end:end + 4]
 
     def test_they_get_past_the_icrc_check(self, site, captures, name):
-        with site.gateway.dropping(**Counter(map(fate_of, captures[name]))):
+        with site.gateway.dropping(**Counter(filter(None, map(fate_of, captures[name])))):
             site.node.wire.send(*captures[name])
 
     def test_they_do_not_with_a_flipped_bit(self, site, captures, name):

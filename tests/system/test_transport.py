@@ -147,7 +147,7 @@ class TestEveryFraming:
     @pytest.mark.parametrize("qpn, management_class, reason", [
         (0, SUBNET, "management_unsupported"), (0, DIRECTED_ROUTE, "management_unsupported"),
         (1, ADMINISTRATION, "management_unsupported"), (1, PERFORMANCE, "management_unsupported"),
-        (1, CONNECTION, "no_connection_manager")])
+        (1, CONNECTION, "mad_malformed")])
     def test_only_connection_management_gets_past_qp1(self, site, qpn, management_class, reason):
         manager = site.node.but(qpn=qpn, gateway_qpn=qpn, qkey=GENERAL_SERVICES_QKEY if qpn else 0)
         with site.gateway.dropping(reason):
