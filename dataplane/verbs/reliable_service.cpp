@@ -57,13 +57,14 @@ ReliableService::ReliableService(const FabricPort& port, Surroundings surroundin
 }
 
 void ReliableService::open(const Session& session) {
-    was_kernel_cm_loaded_ = is_kernel_cm_loaded();
+    may_recover_ = has_been_usable_ || is_kernel_cm_loaded();
     usable_ = start(session);
     if (!usable_) {
         close();
         return;
     }
     session_ = &session;
+    has_been_usable_ = true;
     std::ranges::for_each(queues_, &ReliableQueues::run);
 }
 

@@ -26,8 +26,8 @@ public:
     void seize();
     /// It stays as it was while the adapter is out of service.
     const Result<>& check_usable() const { return usable_; }
-    /// Whether ib_cm was in the way of open(), and has gone since.
-    bool is_worth_retrying() const { return was_kernel_cm_loaded_ && !usable_ && !is_kernel_cm_loaded(); }
+    /// Whether what kept open() from succeeding may have passed: ib_cm, or a device that had not quite come back.
+    bool is_worth_retrying() const { return !usable_ && may_recover_ && !is_kernel_cm_loaded(); }
 
     /// It must not outlive this.
     Result<std::unique_ptr<ReliablePair>> create_pair(const ReliablePair::Settings& settings);
@@ -75,7 +75,8 @@ private:
     std::vector<std::unique_ptr<ReliableQueues>> queues_;
     const Session* session_ = nullptr;
     Result<> usable_ = fail("the port has not been started");
-    bool was_kernel_cm_loaded_ = false;
+    bool has_been_usable_ = false;
+    bool may_recover_ = false;
     std::unique_ptr<CmChannel> channel_;
     std::map<std::uint32_t, Record> records_;  // by QPN, until their queue pairs are destroyed
     std::vector<std::uint32_t> ending_;

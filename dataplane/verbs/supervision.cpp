@@ -221,7 +221,9 @@ Result<> VerbsPort::read_port() {
     }
     if (reliable_ && reliable_->is_worth_retrying()) {
         offer_connections();
-        events_.note_address_change();  // the flags in the link addresses
+        if (reliable_->check_usable()) {
+            events_.note_address_change();  // the flags in the link addresses
+        }
     }
     return {};
 }

@@ -272,7 +272,11 @@ TEST_F(VerbsConnections, ALostDeviceFailsThemAllAndComesBack) {
     adapter.raise(IBV_EVENT_DEVICE_FATAL);
     EXPECT_THAT(news(), ElementsAre(FieldsAre(old.pair->qpn(), rc::Failure::adapter)));
     EXPECT_FALSE(create());
+    adapter.has_connection_manager = true;
     ASSERT_TRUE(step_until([&] { return port->check_active().has_value(); }));
+    EXPECT_FALSE(port->check_connectable());
+    adapter.has_connection_manager = false;
+    ASSERT_TRUE(step_until([&] { return port->check_connectable().has_value(); }));
     EXPECT_EQ(port->pool().in_use(), shared_receives * 16);
     const Connected fresh = connect();
     send(old, Buffer{1});
