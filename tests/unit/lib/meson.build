@@ -6,6 +6,7 @@ unit_tests += {'lib': [
     'multicast_test.cpp',
     'neighbor_cache_test.cpp',
     'packets_test.cpp',
+    'reliable_test.cpp',
     'sa_test.cpp',
     'transport_test.cpp',
   ),
