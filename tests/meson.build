@@ -21,17 +21,22 @@ if python.found()
       is_parallel: false,
       timeout: 1800)
   endforeach
-  benchmark('cold-start', python,
-    args: ['-B', files('bench/cold_start.py')],
-    env: {'ISTHMUS': isthmus.full_path()},
-    depends: isthmus,
-    timeout: 300)
+  foreach name : ['cold-start', 'connections']
+    benchmark(name, python,
+      args: ['-B', files('bench' / name.underscorify() + '.py')],
+      env: {'ISTHMUS': isthmus.full_path()},
+      depends: isthmus,
+      timeout: 300)
+  endforeach
 endif
 
 google_benchmark = dependency('benchmark', required: get_option('tests'), include_type: 'system')
 if google_benchmark.found()
   benchmark('primitives',
     executable('primitives', 'bench/primitives.cpp', dependencies: [dataplane, google_benchmark], build_by_default: false),
+    timeout: 300)
+  benchmark('messages',
+    executable('messages', 'bench/messages.cpp', dependencies: [dataplane, google_benchmark], build_by_default: false),
     timeout: 300)
   benchmark('verbs-cost',
     executable('verbs-cost', 'bench/verbs_cost.cpp', stand_in_adapter,

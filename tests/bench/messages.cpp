@@ -1,18 +1,15 @@
 // 64 KiB messages on a reliable connection, beside 4 KiB datagrams, between two software RoCE ports on one memif link.
 // Each port has a worker of its own. The two kinds take turns, so that both meet the same changes in CPU speed.
-#include <benchmark/benchmark.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <iostream>
 #include <thread>
 
 #include "dataplane/dataplane.hpp"
-#include "dataplane/dpdk/eal.hpp"
 #include "dataplane/fabric/roce_port.hpp"
 #include "dataplane/worker/worker.hpp"
 #include "lib/base/format.hpp"
+#include "tests/bench/environment.hpp"
 #include "tests/unit/lib/support.hpp"
 
 namespace isthmus::test {
@@ -159,5 +156,5 @@ BENCHMARK(messages_beside_datagrams)->Iterations(60)->UseRealTime()->Unit(benchm
 }  // namespace isthmus::test
 
 int main(int argc, char** argv) {
-    return isthmus::test::run_benchmarks(argc, argv, 2);
+    return isthmus::run_on_dpdk(argc, argv, 2, [] { benchmark::RunSpecifiedBenchmarks(); });
 }

@@ -1,19 +1,15 @@
 // Our route trie and CRC kernels, each beside the library that it stands in for.
-#include <benchmark/benchmark.h>
 #include <malloc.h>
 #include <rte_lpm.h>
 #include <rte_malloc.h>
-#include <sched.h>
-#include <unistd.h>
 
 #include <chrono>
-#include <iostream>
 #include <random>
 
-#include "dataplane/dpdk/eal.hpp"
 #include "dataplane/tables/reclaimer.hpp"
 #include "lib/ib/crc32.hpp"
 #include "lib/route/prefix_trie.hpp"
+#include "tests/bench/environment.hpp"
 
 namespace isthmus {
 namespace {
@@ -91,20 +87,13 @@ void masked_crc(benchmark::State& state, const CrcKernel& kernel) {
 
 int main(int argc, char** argv) {
     using namespace isthmus;
-    benchmark::Initialize(&argc, argv);
-    const auto eal = Eal::start({.instance = "isthmus-bench-" + std::to_string(getpid()),
-                                 .control_cpu = static_cast<unsigned>(sched_getcpu()),
-                                 .hugepages = false,
-                                 .memory = 256 << 20});
-    if (!eal) {
-        std::cerr << eal.error().message << '\n';
-        return 1;
-    }
-    for (const CrcKernel& kernel : crc_kernels()) {
-        // What the ICRC covers for Ethernet frames of 64 and 1400 bytes.
-        benchmark::RegisterBenchmark(("icrc/" + std::string{kernel.name}).c_str(), masked_crc, kernel)
-            ->Arg(100)
-            ->Arg(1436);
-    }
-    benchmark::RunSpecifiedBenchmarks();
+    return run_on_dpdk(argc, argv, 0, [] {
+        for (const CrcKernel& kernel : crc_kernels()) {
+            // What the ICRC covers for Ethernet frames of 64 and 1400 bytes.
+            benchmark::RegisterBenchmark(("icrc/" + std::string{kernel.name}).c_str(), masked_crc, kernel)
+                ->Arg(100)
+                ->Arg(1436);
+        }
+        benchmark::RunSpecifiedBenchmarks();
+    });
 }

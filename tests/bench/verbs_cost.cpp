@@ -3,21 +3,17 @@
 //
 // Each device keeps 1024 receive buffers and uses them in turn, writes only a packet's first 128 bytes, and completes
 // every send at once. The two paths take turns in short slices, so that both meet the same changes in CPU speed.
-#include <benchmark/benchmark.h>
 #include <rte_ethdev.h>
-#include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <iostream>
 
 #include "dataplane/dataplane.hpp"
-#include "dataplane/dpdk/eal.hpp"
 #include "dataplane/fabric/roce_port.hpp"
 #include "dataplane/ipoib/ipoib_port.hpp"
 #include "dataplane/verbs/verbs_port.hpp"
 #include "dataplane/worker/worker.hpp"
 #include "lib/net/ethernet.hpp"
+#include "tests/bench/environment.hpp"
 #include "tests/unit/lib/support.hpp"
 #include "tests/unit/stand_in/adapter.hpp"
 
@@ -291,28 +287,18 @@ void compare(benchmark::State& state, Gateway* gateway, Direction direction) {
 }  // namespace
 }  // namespace isthmus::test
 
-int main(int argc, char** argv) try {
+int main(int argc, char** argv) {
     using namespace isthmus;
     using namespace isthmus::test;
-    benchmark::Initialize(&argc, argv);
-    const auto eal = Eal::start({.instance = "isthmus-bench-" + std::to_string(getpid()),
-                                 .control_cpu = static_cast<unsigned>(sched_getcpu()),
-                                 .hugepages = false,
-                                 .memory = 512 << 20});
-    if (!eal) {
-        std::cerr << eal.error().message << '\n';
-        return 1;
-    }
-    stand_in::Adapter adapter{LinkLayer::ethernet};
-    adapter.add_address(prefix("192.0.2.1/24"));
-    adapter.data_path = {.poll_cq = poll_completions, .post_send = post_send, .post_recv = post_receive};
-    Gateway gateway;
-    for (const auto& [name, direction] :
-         {std::pair{"to_fabric", Direction::to_fabric}, std::pair{"from_fabric", Direction::from_fabric}}) {
-        benchmark::RegisterBenchmark(name, compare, &gateway, direction)->Arg(64)->Arg(1400)->Iterations(1000);
-    }
-    benchmark::RunSpecifiedBenchmarks();
-} catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
+    return run_on_dpdk(argc, argv, 0, [] {
+        stand_in::Adapter adapter{LinkLayer::ethernet};
+        adapter.add_address(prefix("192.0.2.1/24"));
+        adapter.data_path = {.poll_cq = poll_completions, .post_send = post_send, .post_recv = post_receive};
+        Gateway gateway;
+        for (const auto& [name, direction] :
+             {std::pair{"to_fabric", Direction::to_fabric}, std::pair{"from_fabric", Direction::from_fabric}}) {
+            benchmark::RegisterBenchmark(name, compare, &gateway, direction)->Arg(64)->Arg(1400)->Iterations(1000);
+        }
+        benchmark::RunSpecifiedBenchmarks();
+    });
 }

@@ -110,7 +110,7 @@ def fate_of(frame):
     """Each of these reasons lies behind the ICRC check."""
     bth = frame.payload[Framing.of(frame).bth_offset:]
     if bth[0] != UD_SEND_ONLY:
-        return "unsupported_opcode"
+        return "unknown_qp" if bth[0] < 0x20 or bth[0] == 0x81 else "unsupported_opcode"
     return "no_connection_manager" if int.from_bytes(bth[5:8], "big") == 1 else "unknown_qp"
 
 

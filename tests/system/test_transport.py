@@ -35,8 +35,9 @@ FREE_FIELDS = {
     "psn": (ANY, BTH, {"psn": 0xFFFFFF}),
 }
 FAULTS = {
-    "rc-send": (ANY, BTH, {"opcode": 0x04}, "unsupported_opcode"),
-    "congestion-notification": (ANY, BTH, {"opcode": 0x81}, "unsupported_opcode"),
+    "rc-send": (ANY, BTH, {"opcode": 0x04}, "unknown_qp"),
+    "uc-send": (ANY, BTH, {"opcode": 0x24}, "unsupported_opcode"),
+    "congestion-notification": (ANY, BTH, {"opcode": 0x81}, "unknown_qp"),
     "transport-version": (ANY, BTH, {"version": 1}, "transport_malformed"),
     "unknown-qpn": (ANY, BTH, {"dqpn": 0x4848}, "unknown_qp"),
     "next-header": (V1, NETWORK, {"nh": 17}, "transport_malformed"),

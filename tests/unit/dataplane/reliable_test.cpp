@@ -25,7 +25,11 @@ protected:
     Reliable() : Rig(1) { add_lan_host(2, 4000); }
 
     void TearDown() override {
-        settle([&] { return lan.port().device().pool().in_use() + fabric.port().device().pool().in_use() == 0; });
+        settle([&] {
+            return lan.port().device().pool().in_use() + fabric.port().device().pool().in_use() +
+                       dataplane.channel().pool().in_use() ==
+                   0;
+        });
         Rig::TearDown();
     }
 
