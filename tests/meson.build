@@ -18,7 +18,7 @@ if python.found()
       env: {'ISTHMUS': isthmus.full_path()},
       depends: isthmus,
       suite: suite,
-      is_parallel: false,
+      is_parallel: suite != 'system',
       timeout: 1800)
   endforeach
   foreach name : ['cold-start', 'connections']
