@@ -118,7 +118,7 @@ def fate_of(frame):
     if is_for_manager(frame) and (attribute := int.from_bytes(bth[36:38], "big")) != CM_REQUEST:
         return None if attribute == CM_DISCONNECT_REQUEST else "mad_unsolicited"
     if bth[0] != UD_SEND_ONLY:
-        return "unsupported_opcode"
+        return "unknown_qp" if bth[0] < 0x20 or bth[0] == 0x81 else "unsupported_opcode"
     return "no_connection_manager" if int.from_bytes(bth[5:8], "big") == 1 else "unknown_qp"
 
 
