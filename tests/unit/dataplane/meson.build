@@ -2,8 +2,10 @@ unit_tests += {'dataplane': [
   files(
     'fabric_test.cpp',
     'forwarding_test.cpp',
+    'reliable_test.cpp',
     'rig.cpp',
     'tables_test.cpp',
+    'verbs_connection_test.cpp',
     'verbs_recovery_test.cpp',
     'verbs_test.cpp',
   ) + stand_in_adapter,
