@@ -35,8 +35,9 @@ FREE_FIELDS = {
     "psn": (ANY, BTH, {"psn": 0xFFFFFF}),
 }
 FAULTS = {
-    "rc-send": (ANY, BTH, {"opcode": 0x04}, "unsupported_opcode"),
-    "congestion-notification": (ANY, BTH, {"opcode": 0x81}, "unsupported_opcode"),
+    "rc-send": (ANY, BTH, {"opcode": 0x04}, "unknown_qp"),
+    "uc-send": (ANY, BTH, {"opcode": 0x24}, "unsupported_opcode"),
+    "congestion-notification": (ANY, BTH, {"opcode": 0x81}, "unknown_qp"),
     "transport-version": (ANY, BTH, {"version": 1}, "transport_malformed"),
     "unknown-qpn": (ANY, BTH, {"dqpn": 0x4848}, "unknown_qp"),
     "next-header": (V1, NETWORK, {"nh": 17}, "transport_malformed"),
@@ -147,7 +148,7 @@ class TestEveryFraming:
     @pytest.mark.parametrize("qpn, management_class, reason", [
         (0, SUBNET, "management_unsupported"), (0, DIRECTED_ROUTE, "management_unsupported"),
         (1, ADMINISTRATION, "management_unsupported"), (1, PERFORMANCE, "management_unsupported"),
-        (1, CONNECTION, "no_connection_manager")])
+        (1, CONNECTION, "mad_malformed")])
     def test_only_connection_management_gets_past_qp1(self, site, qpn, management_class, reason):
         manager = site.node.but(qpn=qpn, gateway_qpn=qpn, qkey=GENERAL_SERVICES_QKEY if qpn else 0)
         with site.gateway.dropping(reason):
