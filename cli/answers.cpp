@@ -17,7 +17,7 @@ std::string to_cell(const std::string& field, const Json& value) {
     if (value.is_boolean()) {
         return value.get<bool>() ? "yes" : "no";
     }
-    if (value.is_number() && (field == "pkey" || field == "pkeys" || field == "qkey" || field == "qpn")) {
+    if (value.is_number() && (field == "pkey" || field == "pkeys" || field == "qkey" || field.ends_with("qpn"))) {
         return fmt::format("0x{:04x}", value.get<std::uint32_t>());
     }
     if (value.is_number()) {
