@@ -5,6 +5,7 @@ subdir('dataplane')
 subdir('decode')
 subdir('doctor')
 subdir('lib')
+subdir('rping')
 
 unit_programs = []
 foreach name, parts : unit_tests

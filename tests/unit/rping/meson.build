@@ -1,0 +1,1 @@
+unit_tests += {'rping': [files('protocol_test.cpp', 'server_test.cpp'), [control]]}
