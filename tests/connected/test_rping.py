@@ -109,7 +109,7 @@ def test_our_server_with_loss(site, lossy, link):
 
 def test_two_clients_with_every_fault_across_the_wrap_of_the_psn(lab, site, stock_server):
     node = start_node(lab, site, 4, {"loss": "1%", "ack-loss": "5%", "duplicate": "1%", "reorder": "1%",
-                                     "first-psn": 0xFFFFE0})
+                                     "first-psn": 0xFFFFFC})  # a stock client uses only two in an iteration
     clients = [start_stock_client(site, link.gid(node.station), 6, LARGEST) for link in (IPV4, IPV6)]
     node.report(IPV4.gid(), "-C", 6, "-S", LARGEST)
     assert [validated(client) for client in clients] == [[6], [6]]

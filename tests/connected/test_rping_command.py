@@ -27,7 +27,8 @@ def entries(station):
 def nodes(shared_lab):
     switch = make_switch(shared_lab)
     lan = {"ports": {"lan": {"type": "ethernet", "device": "net_null0,no-rx=1"}}}
-    both = (Node(shared_lab, switch, NEAR, {"gids": entries(NEAR), "rping-server": False}, lan),
+    wrap = {"first-psn": 0xFFFFFE}  # within the server's first large Read
+    both = (Node(shared_lab, switch, NEAR, {"gids": entries(NEAR), "rping-server": False, "faults": wrap}, lan),
             Node(shared_lab, switch, FAR, {"gids": entries(FAR), "rping-server": FAR_PORT}))
     for node in both:
         node.gateway.wait_until_ready()
@@ -79,7 +80,8 @@ def test_text(near):
     lines = near.rping(IPV4.gid(FAR), "-p", FAR_PORT, "-C", 2).stdout.splitlines()
     assert lines[0] == "198.19.1.3 port 9000 from 198.19.1.2 (fabric/ipv4), path MTU 1024"
     assert lines[1].startswith("2 of 2 iterations of 64 bytes validated, ")
-    assert [line.split()[:2] for line in lines[2:]] == [["MICROSECONDS", "SAMPLES"], ["round", "trip"], ["iteration", "2"]]
+    assert lines[2].split() == ["MICROSECONDS", "SAMPLES", "MIN", "P50", "P90", "P99", "MAX"]
+    assert [line.split()[:-5] for line in lines[3:]] == [["round", "trip", "4"], ["iteration", "2"]]
 
 
 @pytest.mark.parametrize("address, options, entry", [
