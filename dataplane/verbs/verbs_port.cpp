@@ -178,7 +178,10 @@ std::optional<ConnectionNews> VerbsPort::poll_connection_news() {
 Result<> VerbsPort::send_mad(const AddressVector& to, const Mad& mad, Pkey pkey) {
     return check_carried(link_layer_, mad.management_class).and_then([&] { return check_active(); }).and_then([&] {
         if (mad.management_class == ManagementClass::connection) {
-            return check_connectable().and_then([&] { return reliable_->channel()->send(to, mad, pkey); });
+            return check_connectable().and_then([&] {
+                auto* const channel = reliable_->channel();
+                return channel != nullptr ? channel->send(to, mad, pkey) : fail("the adapter is closed");
+            });
         }
         if (mad.management_class != ManagementClass::subnet_administration) {
             return Result<>{fail(
