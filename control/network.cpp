@@ -204,10 +204,22 @@ std::unique_ptr<ConnectionManager> Network::make_manager(std::size_t port, const
     const auto has_entry = [&open](GidIndex entry) {
         return open.verbs == nullptr || open.verbs->mirror().locate(entry).has_value();
     };
+    // Only our own underlays have interfaces: an adapter's always asks the kernel.
+    std::map<GidIndex, InterfaceId> links;
+    for (const Interface& interface : interfaces_) {
+        for (const auto& [entry, underlay] : underlays) {
+            if (dynamic_cast<const Underlay*>(interface.link.get()) == underlay) {
+                links[entry] = interface.id;
+            }
+        }
+    }
+    const auto knows_mac = [this, links](GidIndex entry, const IpAddress& next_hop) {
+        return links.contains(entry) && neighbors_.find({links.at(entry), next_hop}).has_value();
+    };
     return std::make_unique<ConnectionManager>(
         services_.loop, *open.fabric,
         ConnectionManager::Settings{configured.name, guid_of(open.identity()), configured.faults.first_psn, underlays,
-                                    mtu, has_entry, [this](Drop reason) { services_.count_drop(reason); }});
+                                    knows_mac, mtu, has_entry, [this](Drop reason) { services_.count_drop(reason); }});
 }
 
 void Network::add_interface(const config::Interface& configured) {

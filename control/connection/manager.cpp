@@ -23,6 +23,8 @@ public:
     Managed(ConnectionManager& manager, std::unique_ptr<ReliablePair> pair, Observer& its_observer)
         : observer(its_observer), manager_(manager), pair_(std::move(pair)) {}
 
+    // Abandoning only sends, so it reaches none of apply()'s checked accesses, and no action is ever valueless.
+    // NOLINTNEXTLINE(bugprone-exception-escape)
     ~Managed() override {
         if (const cm::Id open = id; open != 0) {
             manager_.release(*this);
@@ -113,7 +115,7 @@ ConnectionManager::ConnectionManager(EventLoop& loop, FabricPort& port, Settings
     : loop_(loop),
       port_(port),
       settings_(std::move(settings)),
-      ways_(port, settings_.underlays),
+      ways_(port, settings_.underlays, settings_.knows_mac),
       machine_(settings_.guid, random_seed()),
       random_(random_seed()),
       timer_(loop, [this] {

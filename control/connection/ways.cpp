@@ -33,7 +33,7 @@ bool Ways::find_back(const MadOrigin& origin, std::uint8_t traffic_class, Underl
         return true;
     }
     const std::pair key{cm::Peer::at(origin.entry, origin.lid, origin.gid), traffic_class};
-    if (!waiting_quota.has_room(waiting_count_, key.first)) {
+    if (!waiting_quota.has_room(waiting_count_, key.first) && !is_at_hand(origin.entry, origin.gid)) {
         return false;
     }
     waiting_count_.add(key.first);
@@ -49,6 +49,13 @@ bool Ways::find_back(const MadOrigin& origin, std::uint8_t traffic_class, Underl
         });
     }
     return true;
+}
+
+// What does not have to wait needs no room, so silent addresses cannot lock it out.
+bool Ways::is_at_hand(GidIndex entry, const Gid& to) const {
+    const GidEntry* const own = port_.gids().find(entry);
+    return own != nullptr && own->reaches(to) &&
+           knows_mac_(entry, IpAddress::from_gid(own->is_on_link(to) ? to : own->gateway.value()));
 }
 
 Result<Ways::End> Ways::own_end(GidIndex entry) const {

@@ -1,6 +1,7 @@
 """The connection manager against a scripted one. Its users here are the rping server and the rping command."""
 import random
 import struct
+from itertools import islice
 from signal import SIGTERM
 
 import pytest
@@ -265,6 +266,18 @@ def test_a_flood_is_bounded_and_the_rest_goes_on(lab):
     flooder.send(request)
     other.settle()
     assert flooder.received(recipient=request.sender) == []
+
+
+def test_silent_addresses_do_not_lock_out_a_known_neighbor(lab):
+    site = Site(lab, Framing.V2_IPV6)
+    site.start(SERVER, "neighbor-cache: {retransmit-time: 30s}")
+    cm = Client(site.node)
+    silent = (Client(site.node.but(gid=f"2001:db8:100::1:{number:x}")) for number in range(1100))
+    while batch := [each.frame(each.request()) for each in islice(silent, 50)]:  # within the burst for MADs
+        site.node.wire.send(*batch)
+        cm.settle()
+    assert site.gateway.drops()["cm_overloaded"] > 0
+    cm.disconnect(*cm.connect())
 
 
 @pytest.mark.parametrize("framing, vlan", [(Framing.V1, 100), (Framing.V2_IPV6, None)], ids=str)
