@@ -16,13 +16,16 @@ constexpr unsigned checks_per_idle_time = 4;
 constexpr Duration longest_check_interval = std::chrono::seconds{10};
 constexpr unsigned timers_per_call = 256;
 constexpr Duration limit_warning_interval = std::chrono::minutes{1};
+// A request that has crossed ours is repeated for less than this.
+constexpr Duration longest_crossing = std::chrono::seconds{5};
 
 }  // namespace
 
-Connections::Connections(const Attachment& attachment, Settings settings, Neighborhood& neighborhood)
+Connections::Connections(const Attachment& attachment, Settings settings, Neighborhood& neighborhood, Doubt doubt)
     : attachment_(attachment),
       settings_(std::move(settings)),
       neighborhood_(neighborhood),
+      doubt_(std::move(doubt)),
       timer_(attachment.services.loop, [this] { on_timer(); }) {}
 
 void Connections::follow_link(Pkey pkey) {
@@ -32,10 +35,13 @@ void Connections::follow_link(Pkey pkey) {
     const bool had_other_key = std::exchange(pkey_, pkey) != pkey;
     const Qpn qpn = attachment_.queue_pair->qpn();
     const bool had_other_qpn = std::exchange(qpn_, qpn) != qpn;
-    if (had_other_qpn) {
+    // An adapter that is opened again may give our QPN, and with it our service, to another link.
+    const bool is_active = attachment_.port.fabric().check_active().has_value();
+    if (had_other_qpn || !is_active) {
         listener_.reset();
     }
-    const Result<> listening = listen();
+    const Result<> listening = is_active ? listen() : settings_.connector->check_usable();
+    is_listening_ = listening.has_value();
     problem_ = listening ? "" : listening.error().message;
     if (!listening) {
         listener_.reset();
@@ -90,6 +96,16 @@ void Connections::stop(GidIndex entry, const Gid& gid) {
     }
 }
 
+void Connections::verify(GidIndex entry, const Gid& gid, Lid lid) {
+    auto next = peers_.lower_bound({entry, gid, Qpn{}});
+    while (attachment_.is_managed() && next != peers_.end() && next->first.entry == entry && next->first.gid == gid) {
+        Peer& peer = next++->second;
+        if (peer.theirs.connection && peer.theirs.connection->status().path.destination.lid != lid) {
+            apply_unpublished(peer, peer.peering.closed(Side::theirs, Ending::orderly, EventLoop::now()));
+        }
+    }
+}
+
 std::vector<Connections::Status> Connections::status() const {
     std::vector<Status> result;
     for (const auto& [key, peer] : peers_) {
@@ -125,15 +141,50 @@ void Connections::on_request(ConnectionRequest& request) {
     }
     const Key key{from.entry, from.gid, data->datagram_qpn};
     const auto known = peers_.find(key);
-    if ((known == peers_.end() || !known->second.theirs.connection) && !has_room()) {
+    const bool replaces = known != peers_.end() && known->second.theirs.connection;
+    if (!is_credible(key, from.lid)) {
+        request.reject(Refusal::bad_gid);
+        doubt_(key);
+    } else if (replaces && !known->second.replacements.admit(EventLoop::now())) {
+        request.reject(Refusal::no_resources);
+    } else if (!replaces && initiated_.empty() && !has_room()) {
         request.reject(Refusal::no_queue_pair);
-        return;
+    } else {
+        accept(request, peers_.try_emplace(key, *this, key).first->second, data->mtu, data->shares);
     }
-    Peer& peer = peers_.try_emplace(key, *this, key).first->second;
-    apply(peer, peer.peering.requested(data->shares));
-    peer.theirs.mtu = std::min(data->mtu, settings_.mtu);
-    // Replacing a connection may have led to one of ours, in the room that it left.
-    adopt(peer.theirs, has_room() ? request.accept(terms_for(key), peer.theirs) : fail("connection-limit is reached"));
+}
+
+// On InfiniBand the sender's GID is only its own claim. What is accepted before the path is known is left to verify().
+bool Connections::is_credible(const Key& key, Lid sender) const {
+    if (!attachment_.is_managed()) {
+        return true;
+    }
+    if (const PathRecord* const path = neighborhood_.path_to(key)) {
+        return path->destination.lid == sender;
+    }
+    const auto agrees = [&](const Slot& slot) {
+        return !slot.connection || slot.connection->status().path.destination.lid == sender;
+    };
+    const auto known = peers_.find(key);
+    return known == peers_.end() || (agrees(known->second.ours) && agrees(known->second.theirs));
+}
+
+void Connections::accept(ConnectionRequest& request, Peer& peer, std::uint16_t mtu, bool shares) {
+    const Instant now = EventLoop::now();
+    apply(peer, peer.peering.requested(shares));
+    // A peer that shares would be using our connection if it still knew of it.
+    if (shares && peer.peering.state().ours == Peering::Stage::open &&
+        now - peer.ours.established_at > longest_crossing) {
+        apply(peer, peer.peering.closed(Side::ours, Ending::orderly, now));
+    }
+    // We can fall back to datagrams, and Linux cannot.
+    if (!has_room() && !initiated_.empty()) {
+        Peer& yielding = peers_.at(*initiated_.begin());
+        apply(yielding, yielding.peering.closed(Side::ours, Ending::failed, now));
+    }
+    peer.theirs.mtu = std::min(mtu, settings_.mtu);
+    adopt(peer.theirs,
+          has_room() ? request.accept(terms_for(peer.key), peer.theirs) : fail("connection-limit is reached"));
 }
 
 // Windows ignores the MTU that we name, so a message may be as large as any.
@@ -163,6 +214,9 @@ void Connections::adopt(Slot& slot, Result<std::unique_ptr<Connection>> made) {
     }
     slot.connection = std::move(*made);
     ++pair_count_;
+    if (slot.side == Side::ours) {
+        initiated_.insert(slot.peer.key);
+    }
     slot.peer.active_at = EventLoop::now();
     slot.peer.check_at = slot.peer.active_at + check_interval();
     schedule(slot.peer);
@@ -174,8 +228,8 @@ bool Connections::has_room() {
     }
     if (const Instant now = EventLoop::now(); now >= next_limit_warning_) {
         next_limit_warning_ = now + limit_warning_interval;
-        log::warning("{}: has {} connections, and makes and accepts no more; raise 'connection-limit'",
-                     attachment_.name, pair_count_);
+        log::warning("{}: has {} connections, and no room for more; raise 'connection-limit'", attachment_.name,
+                     pair_count_);
     }
     return false;
 }
@@ -194,6 +248,9 @@ void Connections::apply(Peer& peer, const Peering::Actions& actions) {
             pair_count_ -= slot.connection ? 1 : 0;
             slot.connection.reset();
             slot.mtu = 0;
+            if (close.side == Side::ours) {
+                initiated_.erase(key);
+            }
         },
         [&](const Peering::Connect&) { connects = true; },
     };
@@ -210,10 +267,13 @@ void Connections::apply(Peer& peer, const Peering::Actions& actions) {
     }
 }
 
-void Connections::stop(Peer& peer) {
-    Peering::Actions actions = peer.peering.stop();
+void Connections::apply_unpublished(Peer& peer, Peering::Actions actions) {
     std::erase_if(actions, [](const auto& action) { return std::holds_alternative<Peering::Publish>(action); });
     apply(peer, actions);
+}
+
+void Connections::stop(Peer& peer) {
+    apply_unpublished(peer, peer.peering.stop());
 }
 
 void Connections::schedule(Peer& peer) {
@@ -273,6 +333,7 @@ bool Connections::Slot::on_reply(Bytes private_data) {
 }
 
 void Connections::Slot::on_established() {
+    established_at = EventLoop::now();
     peer.owner.apply(peer, peer.peering.established(side));
 }
 

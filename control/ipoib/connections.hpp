@@ -2,10 +2,12 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "control/connection/connection.hpp"
 #include "control/ipoib/attachment.hpp"
 #include "lib/base/deadlines.hpp"
+#include "lib/cm/pace.hpp"
 #include "lib/ipoib/peering.hpp"
 #include "lib/ipoib/private_data.hpp"
 
@@ -52,14 +54,18 @@ public:
         ReliablePair::Statistics statistics;
     };
 
-    Connections(const Attachment& attachment, Settings settings, Neighborhood& neighborhood);
+    /// Asks for the path to a peer whose LID is in doubt. The answer leads to stop() or verify(), if it is news.
+    using Doubt = std::function<void(const Key& peer)>;
+
+    Connections(const Attachment& attachment, Settings settings, Neighborhood& neighborhood, Doubt doubt);
 
     /// Listens if it can. Connections end unless the link is up with the key and the QPN that they were made with, and
     /// the caller publishes all endpoints anew.
     void follow_link(Pkey pkey);
     /// Whether the port has gained or lost the ability since follow_link().
     bool is_outdated() const;
-    bool is_listening() const { return listener_ != nullptr; }
+    /// Or will be, once the port is active.
+    bool is_listening() const { return is_listening_; }
     /// Why it does not listen, though it is configured to.
     const std::string& problem() const { return problem_; }
 
@@ -72,6 +78,8 @@ public:
     void release(const Key& key);
     /// The path has changed. The caller publishes its endpoints anew.
     void stop(GidIndex entry, const Gid& gid);
+    /// The path has become known: closes what was accepted from another LID. The caller publishes its endpoints anew.
+    void verify(GidIndex entry, const Gid& gid, Lid lid);
 
     std::vector<Status> status() const;
 
@@ -90,6 +98,7 @@ private:
         Peer& peer;
         Side side;
         std::uint16_t mtu = 0;
+        Instant established_at;
         std::unique_ptr<Connection> connection;
     };
 
@@ -119,10 +128,13 @@ private:
         bool was_heard = false;  // between the last two checks
         Instant active_at;
         Instant check_at;
+        cm::Pace<4, 40> replacements;  // of their connection
     };
 
     Result<> listen();
     void on_request(ConnectionRequest& request);
+    bool is_credible(const Key& key, Lid sender) const;
+    void accept(ConnectionRequest& request, Peer& peer, std::uint16_t mtu, bool shares);
     Connection::Terms terms_for(const Key& key) const;
     Result<std::unique_ptr<Connection>> connect(Peer& peer);
     /// Takes the connection that was asked for or accepted, if there is one.
@@ -130,6 +142,7 @@ private:
     bool has_room();
     /// The peer may be gone afterwards.
     void apply(Peer& peer, const Peering::Actions& actions);
+    void apply_unpublished(Peer& peer, Peering::Actions actions);
     void stop(Peer& peer);
     void schedule(Peer& peer);
     Duration check_interval() const;
@@ -139,12 +152,15 @@ private:
     const Attachment& attachment_;
     Settings settings_;
     Neighborhood& neighborhood_;
+    Doubt doubt_;
     Pkey pkey_;
     Qpn qpn_;
     std::unique_ptr<Connector::Listener> listener_;
+    bool is_listening_ = false;
     std::string problem_;
     std::string reported_;
     std::map<Key, Peer> peers_;
+    std::set<Key> initiated_;  // the peers that have a connection of ours
     std::size_t pair_count_ = 0;
     Instant next_limit_warning_;
     Deadlines<Key> deadlines_;

@@ -32,7 +32,13 @@ Paths::Paths(const Attachment& attachment, Connections::Settings connections, st
     : attachment_(attachment),
       on_peer_change_(std::move(on_peer_change)),
       retry_timer_(attachment.services.loop, [this] { retry(); }),
-      connections_(attachment, std::move(connections), *this) {}
+      connections_(attachment, std::move(connections), *this, [this](const Connections::Key& peer) {
+          const Key key{peer.entry, peer.gid};
+          if (Path& path = paths_[key]; EventLoop::now() >= path.quiet_until) {
+              query(key, path);
+              path.suspect = path.querying;
+          }
+      }) {}
 
 void Paths::install(const IpAddress& neighbor, const Station& station) {
     const Key key = key_of(station);
@@ -272,6 +278,8 @@ void Paths::on_answer(const Key& key, const Result<PathRecord>& answer) {
     }
     if (before && (!path.record || !lead_the_same_way(*before, *path.record))) {
         connections_.stop(key.first, key.second);
+    } else if (!before && path.record) {
+        connections_.verify(key.first, key.second, path.record->destination.lid);
     }
     // Without a path, workers that hold packets must hear of it even if nothing changed.
     if (changed || !path.record) {

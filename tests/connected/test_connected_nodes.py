@@ -2,6 +2,7 @@
 import select
 import socket
 import threading
+import time
 
 import pytest
 from scapy.layers.inet6 import IPv6, IPv6ExtHdrFragment, fragment6
@@ -15,13 +16,14 @@ from harness.roce import Framing
 from harness.site import Site
 from harness.waiting import wait_for_value, wait_until
 from harness.wire import ETH_P_ALL, SO_RCVBUFFORCE
-from scripted_cm import CONSUMER, LAYOUTS, ScriptedCm, ipoib_private, ipoib_service
+from scripted_cm import CONSUMER, LAYOUTS, NO_RESOURCES, ScriptedCm, ipoib_private, ipoib_service
 
 CONNECTED = "interfaces: {ib0: {mode: connected}}"
 FABRIC_MTU, DATAGRAM_MTU, LAN_MTU = 2200, 2044, 9000
 JUMBO = {"ports": {"lan": {"device": af_packet(0, "lan", LAN_MTU), "mtu": LAN_MTU}}}
 SHARES = b"ISTH\1"
 NO_QUEUE_PAIR = 1
+LONGEST_CROSSING = 5
 BTH = 14 + Framing.V2_IPV4.bth_offset
 
 
@@ -262,6 +264,52 @@ def test_limit_refuses_requests_and_keeps_our_packets_on_datagrams(lab):
     cm.expect("DREQ", recipient=first[0].sender)
     cm.disconnect(*newer)
     wait_until(lambda: site.host.reach(site.node) and cm.received(kind="REQ"), "the gateway uses the room")
+
+
+def test_at_the_limit_our_connection_makes_way_for_a_request(lab):
+    site, cm = scripted_site(lab, **{"connection-limit": 1})
+    site.host.send(site.host.udp(site.node.address[4]))
+    ours = cm.accept(cm.expect("REQ"), private=ipoib_private(site.node.qpn))
+    cm.connect(ipoib_service(site.node.gateway_qpn), private=ipoib_private(0x50))
+    cm.expect("DREQ", recipient=ours.sender)
+    cm.settle()
+    site.node.wire.take_all(lambda frame: frame)  # what was sent on the connection
+    site.host.reach(site.node)
+    wait_for_value(lambda: pairs(site.gateway), {("remote", "established", False)})
+
+
+def test_replacements_are_paced(shared_site):
+    site, cm = shared_site
+
+    def request():
+        return cm.request(ipoib_service(site.node.gateway_qpn), private=ipoib_private(0x60))
+
+    requests = [request() for _ in range(100)]
+    cm.send(*requests)
+    cm.expect("REP", recipient=requests[30].sender)
+    cm.expect("REJ", reason=NO_RESOURCES)
+
+    def is_accepted():
+        requests.append(request())
+        cm.send(requests[-1])
+        cm.settle()
+        return cm.received(kind="REP", recipient=requests[-1].sender)
+
+    reply = wait_until(is_accepted, "the peer has another turn")[0]
+    cm.send(reply.answer("RTU"))
+    cm.disconnect(requests[-1], reply)
+    cm.received()
+
+
+def test_restarted_peers_request_ends_our_stale_connection(lab):
+    site, cm = scripted_site(lab)
+    private = ipoib_private(site.node.qpn) + SHARES
+    site.host.send(site.host.udp(site.node.address[4]))
+    stale = cm.accept(cm.expect("REQ"), private=private)
+    time.sleep(LONGEST_CROSSING + 0.1)  # the connection's age is what is tested
+    cm.connect(ipoib_service(site.node.gateway_qpn), private=private)
+    cm.expect("DREQ", recipient=stale.sender)
+    wait_for_value(lambda: pairs(site.gateway), {("remote", "established", True)})
 
 
 def test_own_ipv6_reply_fits_a_datagram_only_neighbor(shared_site):
