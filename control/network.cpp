@@ -34,9 +34,11 @@ EthernetLink::Settings ethernet_settings(const Interface& interface, VlanId vlan
 }
 
 // A MAC is widened with ff:ff, to differ from the GUID that Soft-RoCE derives from the same one.
-Guid guid_of(Buffer identity) {
-    identity.insert(identity.begin() + 3, sizeof(Guid) - identity.size(), 0xff);
-    return {load<Be64>(identity.data()).value()};
+Guid guid_of(Bytes identity) {
+    std::array<std::uint8_t, sizeof(Guid)> bytes{0, 0, 0, 0xff, 0xff};
+    std::ranges::copy(identity.first(3), bytes.begin());
+    std::ranges::copy_backward(identity.subspan(3), bytes.end());
+    return {load<Be64>(bytes.data()).value()};
 }
 
 }  // namespace

@@ -32,8 +32,10 @@ std::string to_ranges(std::vector<unsigned> numbers) {
     for (auto first = numbers.begin(); first != numbers.end();) {
         const auto gap = std::adjacent_find(first, numbers.end(), [](unsigned a, unsigned b) { return b > a + 1; });
         const auto last = gap == numbers.end() ? gap - 1 : gap;
-        text += (text.empty() ? "" : ",") + std::to_string(*first);
-        text += *last == *first ? "" : "-" + std::to_string(*last);
+        text.append(text.empty() ? "" : ",").append(std::to_string(*first));
+        if (*last != *first) {
+            text.append("-").append(std::to_string(*last));
+        }
         first = last + 1;
     }
     return text;

@@ -8,7 +8,8 @@
 namespace isthmus {
 namespace {
 
-// Each packet pins up to eight of a port's buffers.
+// Each packet pins up to eight of a port's buffers, unless its fragments are chains.
+constexpr unsigned most_in_chains = 512;  // buffers taken in, within one lifetime
 constexpr unsigned most_interfaces = 8;
 constexpr unsigned most_packets = 16;  // for each
 constexpr unsigned bucket_size = 8;
@@ -36,7 +37,7 @@ rte_mbuf* Reassembly::add(const Packet& packet) {
     rte_mbuf* whole = nullptr;
     // DPDK reads the headers without checking, and rewrites those of the first fragment.
     rte_ip_frag_tbl* const table = table_for(packet.interface);
-    if (table == nullptr || mbuf->data_len <= mbuf->l3_len || !is_writable(mbuf)) {
+    if (table == nullptr || mbuf->data_len <= mbuf->l3_len || !is_writable(mbuf) || !admit_chain(mbuf)) {
         dead_->row[dead_->cnt++] = mbuf;
     } else if (ipv4) {
         whole = rte_ipv4_frag_reassemble_packet(table, dead_.get(), mbuf, rte_rdtsc(), data_of<rte_ipv4_hdr>(mbuf));
@@ -47,6 +48,15 @@ rte_mbuf* Reassembly::add(const Packet& packet) {
     }
     bury();
     return whole;
+}
+
+bool Reassembly::admit_chain(const rte_mbuf* mbuf) {
+    if (const std::uint64_t now = rte_rdtsc(); now - period_start_ > lifetime()) {
+        period_start_ = now;
+        in_chains_ = 0;
+    }
+    in_chains_ += mbuf->nb_segs - 1;
+    return mbuf->nb_segs == 1 || in_chains_ <= most_in_chains;
 }
 
 void Reassembly::expire() {

@@ -34,11 +34,14 @@ private:
 
     /// Null if too many interfaces have one.
     rte_ip_frag_tbl* table_for(InterfaceId interface);
+    bool admit_chain(const rte_mbuf* mbuf);
     void bury();
 
     DropCounters& drops_;
     std::map<InterfaceId, Table> tables_;  // apart, because tenants may use the same addresses
     std::unique_ptr<rte_ip_frag_death_row> dead_;
+    std::uint64_t period_start_ = 0;
+    std::uint64_t in_chains_ = 0;
 };
 
 }  // namespace isthmus

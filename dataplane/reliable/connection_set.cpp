@@ -12,7 +12,8 @@ using namespace std::chrono_literals;
 
 constexpr Duration timer_resolution = 250us;
 // What has been acknowledged cannot be dropped, so a message that stops half-way ends its connection.
-constexpr Duration longest_pause = 10s;
+constexpr Duration longest_arrival = 30s;
+constexpr Duration longest_crowded_arrival = 1s;  // while others may be waiting for its room
 constexpr std::size_t jobs_for_control = 512;
 
 }  // namespace
@@ -74,11 +75,13 @@ void ConnectionSet::send(Worker& worker, OutgoingFrames& frames) {
 void ConnectionSet::watch_over(Worker& worker) {
     for (SoftConnection** link = &watched_; *link != nullptr;) {
         SoftConnection& connection = **link;
+        const bool is_crowded = arriving_buffers_ > ReliableSettings::arriving_buffers / 8 * 7;
+        const Duration patience = is_crowded ? longest_crowded_arrival : longest_arrival;
         if (connection.is_closed.load(std::memory_order_relaxed)) {
             discard(worker, connection);
         } else if (const auto failure = connection.failure ? std::nullopt : connection.requester.on_time(now_)) {
             fail(worker, connection, *failure);
-        } else if (connection.arriving != nullptr && now_ - connection.last_arrival > longest_pause) {
+        } else if (connection.arriving != nullptr && now_ - connection.arriving_since > patience) {
             fail(worker, connection, rc::Failure::abandoned_message);
         } else if (connection.requester.next_packet(now_)) {
             wake(connection);

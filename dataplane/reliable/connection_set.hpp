@@ -62,7 +62,7 @@ private:
     bool send_requests(Worker& worker, SoftConnection& connection, OutgoingFrames& frames);
     /// The payload is `bytes`, or else part of `message`. False if there is no room or no buffer for it now.
     bool emit(Worker& worker, const SoftConnection& connection, const rc::Header& header, Bytes bytes,
-              rte_mbuf* message, std::uint32_t offset, OutgoingFrames& frames);
+              rte_mbuf* message, std::uint32_t offset, OutgoingFrames& frames, bool is_duplicate = false);
 
     const FabricPort& port_;
     rte_mempool* pool_;

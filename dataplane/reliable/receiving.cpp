@@ -122,8 +122,10 @@ std::optional<Drop> ConnectionSet::on_request(Worker& worker, SoftConnection& co
 
 /// After the last packet, `mbuf` is the whole message.
 void ConnectionSet::assemble(SoftConnection& connection, const rc::Header& header, rte_mbuf*& mbuf) {
-    arriving_buffers_ += header.is_first ? connection.buffers_for_a_message : 0;
-    connection.last_arrival = now_;
+    if (header.is_first) {
+        arriving_buffers_ += connection.buffers_for_a_message;
+        connection.arriving_since = now_;
+    }
     append_payload(connection.arriving, connection.arriving_tail, mbuf);
     if (header.is_last) {
         rte_pktmbuf_free(std::exchange(mbuf, std::exchange(connection.arriving, nullptr)));

@@ -11,10 +11,10 @@ namespace {
 constexpr std::size_t largest_copy = 96;
 constexpr std::size_t packets_in_a_turn = 32;
 
-/// While buffers are scarce each connection gets only a few, so that those to dead peers cannot starve the others.
+/// Half the buffers are kept for connections that hold few, so that it takes many dead peers to starve a live one.
 unsigned share_of_buffers(unsigned queued_in_all) {
     constexpr unsigned half = ReliableSettings::queued_buffers / 2;
-    return queued_in_all < half ? half : 32;
+    return queued_in_all < half ? half : 16;
 }
 
 bool add_slice(rte_mbuf* packet, rte_mbuf* message, std::size_t offset, std::size_t size, rte_mempool* spare) {
@@ -132,7 +132,7 @@ bool ConnectionSet::send_requests(Worker& worker, SoftConnection& connection, Ou
 }
 
 bool ConnectionSet::emit(Worker& worker, const SoftConnection& connection, const rc::Header& header, Bytes bytes,
-                         rte_mbuf* message, std::uint32_t offset, OutgoingFrames& frames) {
+                         rte_mbuf* message, std::uint32_t offset, OutgoingFrames& frames, bool is_duplicate) {
     if (frames.full()) {
         return false;
     }
@@ -171,8 +171,8 @@ bool ConnectionSet::emit(Worker& worker, const SoftConnection& connection, const
     if (happens(faults_.reorder)) [[unlikely]] {
         frames.swap_last_two();
     }
-    if (happens(faults_.duplicate)) [[unlikely]] {
-        emit(worker, connection, header, bytes, message, offset, frames);
+    if (!is_duplicate && happens(faults_.duplicate)) [[unlikely]] {
+        emit(worker, connection, header, bytes, message, offset, frames, true);
     }
     return true;
 }

@@ -44,7 +44,7 @@ struct SoftConnection {
     unsigned queued_buffers = 0;
     rte_mbuf* arriving = nullptr;
     rte_mbuf* arriving_tail = nullptr;
-    Instant last_arrival;
+    Instant arriving_since;
     std::uint64_t receives_taken = 0;
     Instant last_notification;
     bool owes_notification = false;

@@ -17,9 +17,9 @@ public:
         }
     }
 
-    bool admit(EventClass event_class, std::uint64_t now) {
+    bool admit(EventClass event_class, std::uint64_t now, unsigned tokens) {
         Bucket& bucket = buckets_[static_cast<std::size_t>(event_class)];
-        return rte_meter_srtcm_color_blind_check(&bucket.meter, &bucket.profile, now, 1) == RTE_COLOR_GREEN;
+        return rte_meter_srtcm_color_blind_check(&bucket.meter, &bucket.profile, now, tokens) == RTE_COLOR_GREEN;
     }
 
 private:

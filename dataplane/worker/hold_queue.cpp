@@ -14,6 +14,7 @@ constexpr Duration ask_interval = 500ms;
 constexpr Duration longest_hold = 10s;
 // For a free slot, before a destination that still waits has to give way.
 constexpr unsigned longest_search = 16;
+constexpr unsigned buffers_per_destination = limits::held_packets / 2;
 
 }  // namespace
 
@@ -29,6 +30,7 @@ void HoldQueue::drain(Slot& slot, Sink sink) {
         return;
     }
     slot_of_.erase(slot.key);
+    buffer_count_ -= std::exchange(slot.buffers, 0);
     packet_count_.store(packet_count() - std::exchange(slot.size, 0), std::memory_order_relaxed);
     for (Node* node = std::exchange(slot.first, nullptr); node != nullptr;) {
         sink(node->packet);
@@ -41,13 +43,15 @@ void HoldQueue::drain(Slot& slot, Sink sink) {
 void HoldQueue::hold(const Destination& destination, const Packet& packet) {
     Slot* const known = slot_of_.find(destination);
     Slot& slot = known != nullptr ? *known : open(destination, packet.origin);
-    if (slot.size == limits::held_per_destination) {
+    // A message of a connection is a long chain, and the pools are sized by buffers.
+    const unsigned buffers = std::min<unsigned>(packet.mbuf->nb_segs, buffers_per_destination);
+    if (slot.size == limits::held_per_destination || slot.buffers + buffers > buffers_per_destination) {
         worker_.drop(packet.mbuf, Drop::hold_queue_full);
         return;
     }
-    if (free_nodes_ == nullptr) {
-        evict_oldest_but(slot);
-    }
+    make_room(buffers, slot);
+    slot.buffers += buffers;
+    buffer_count_ += buffers;
     Node* const node = std::exchange(free_nodes_, free_nodes_->next);
     *node = {packet};
     (slot.size++ == 0 ? slot.first : slot.last->next) = node;
@@ -98,9 +102,9 @@ HoldQueue::Slot& HoldQueue::open(const Destination& destination, Origin origin) 
     return slot;
 }
 
-void HoldQueue::evict_oldest_but(const Slot& spared) {
-    static_assert(limits::held_per_destination < limits::held_packets);
-    for (std::size_t index = next_slot_; free_nodes_ == nullptr; index = (index + 1) % slots_.size()) {
+void HoldQueue::make_room(unsigned buffers, const Slot& spared) {
+    for (std::size_t index = next_slot_; buffer_count_ + buffers > limits::held_packets;
+         index = (index + 1) % slots_.size()) {
         if (&slots_[index] != &spared) {
             discard(slots_[index], Drop::hold_queue_full);
         }

@@ -41,13 +41,15 @@ private:
         Node* first = nullptr;
         Node* last = nullptr;
         unsigned size = 0;
+        unsigned buffers = 0;
         bool is_own = false;  // asked for by a packet of ours, which a scan must not hold up
         std::uint64_t since = 0;
         std::uint64_t ask_at = 0;
     };
 
     Slot& open(const Destination& destination, Origin origin);
-    void evict_oldest_but(const Slot& spared);
+    /// The oldest destinations give way.
+    void make_room(unsigned buffers, const Slot& spared);
     void ask(Slot& slot);
     void discard(Slot& slot, Drop reason);
     template <class Sink>
@@ -60,6 +62,7 @@ private:
     std::array<Node, limits::held_packets> nodes_;
     Node* free_nodes_ = nullptr;
     std::atomic<std::size_t> packet_count_{0};
+    unsigned buffer_count_ = 0;
     std::uint64_t next_tick_ = 0;
 };
 

@@ -152,19 +152,20 @@ void Worker::reject(const Packet& packet, Drop reason, IcmpError error, std::uin
     count_drop(reason);
     // Path MTU discovery has a class of its own, so that it works during a scan.
     const EventClass event_class = error == IcmpError::too_big ? EventClass::too_big : EventClass::error;
-    if (packet.origin != Origin::link_unicast || tell_control(event_class, event::Undeliverable{packet, error, mtu})) {
+    if (packet.origin != Origin::link_unicast ||
+        tell_control(event_class, event::Undeliverable{packet, error, mtu}, packet.mbuf->nb_segs)) {
         rte_pktmbuf_free(packet.mbuf);
     }
 }
 
 void Worker::punt(EventClass event_class, const Event& event, rte_mbuf* mbuf) {
-    if (const auto refusal = tell_control(event_class, event)) {
+    if (const auto refusal = tell_control(event_class, event, mbuf->nb_segs)) {
         drop(mbuf, *refusal);
     }
 }
 
-std::optional<Drop> Worker::tell_control(EventClass event_class, const Event& event) {
-    if (!limiter_.admit(event_class, now_)) {
+std::optional<Drop> Worker::tell_control(EventClass event_class, const Event& event, unsigned buffers) {
+    if (!limiter_.admit(event_class, now_, buffers)) {
         return Drop::control_rate_limited;
     }
     if (!mailbox_.events.push(event)) {

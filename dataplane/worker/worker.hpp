@@ -75,8 +75,8 @@ public:
 
     /// Gives the control thread an event with its mbuf, or drops that.
     void punt(EventClass event_class, const Event& event, rte_mbuf* mbuf);
-    /// Returns why the event was not taken.
-    std::optional<Drop> tell_control(EventClass event_class, const Event& event);
+    /// Returns why the event was not taken. It counts against the rate limit once for each buffer that it keeps.
+    std::optional<Drop> tell_control(EventClass event_class, const Event& event, unsigned buffers = 1);
 
 private:
     struct Output {

@@ -95,8 +95,8 @@ std::optional<Header> Header::parse(Bytes head, std::size_t size) {
                   .psn = bth->psn(),
                   .immediate = meaning.has_immediate ? std::optional{0U} : std::nullopt};
     const std::size_t headers = sizeof *bth + header.extension_size();
-    if (head.size() < headers || size < headers + bth->pad_count()) {
-        return std::nullopt;
+    if (head.size() < headers || size < headers + bth->pad_count() || (!header.is_last && bth->pad_count() != 0)) {
+        return header.is_request() ? std::optional{Header{.kind = other_request, .psn = header.psn}} : std::nullopt;
     }
     header.payload_size = size - headers - bth->pad_count();
     if (has_reth(header)) {

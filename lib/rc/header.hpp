@@ -41,7 +41,7 @@ struct Header {
         send,
         write,
         read_request,
-        other_request,  // such as an atomic, or a reserved opcode
+        other_request,  // an atomic, a reserved opcode, or one that is too short for its headers
         read_response,
         acknowledgement,
         other_response,
@@ -70,7 +70,7 @@ struct Header {
     /// Leaves the BTH's pad count, P_Key and QPN as they are. The extensions go behind it.
     void write(Bth& bth) const;
 
-    /// `head` begins with the BTH, and `size` runs from there through the pad. Nothing if that is too short.
+    /// `head` begins with the BTH, and `size` runs from there through the pad. Nothing for a malformed response.
     static std::optional<Header> parse(Bytes head, std::size_t size);
 };
 

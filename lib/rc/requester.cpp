@@ -9,6 +9,7 @@ namespace {
 // A worker may sleep for a millisecond, and a dead peer must not keep our buffers for ever.
 constexpr std::uint8_t shortest_timeout = 12;
 constexpr std::uint8_t longest_timeout = 20;
+constexpr Duration longest_refusal = std::chrono::seconds{10};
 // So that the window opens before it is used up.
 constexpr std::uint64_t ack_interval = 16;
 
@@ -123,7 +124,9 @@ Requester::Verdict Requester::on_acknowledgement(Syndrome syndrome, std::uint64_
     if (now < paused_until_) {
         return {};
     }
-    if (parameters_.rnr_retry_count != unlimited_retries && rnr_retries_++ == parameters_.rnr_retry_count) {
+    refused_since_ = refused_since_.value_or(now);
+    if (now - *refused_since_ > longest_refusal ||
+        (parameters_.rnr_retry_count != unlimited_retries && rnr_retries_++ == parameters_.rnr_retry_count)) {
         return {.is_expected = true, .failure = Failure::rnr_retries_exceeded};
     }
     paused_until_ = now + rnr_delay(aeth.code());
@@ -170,6 +173,7 @@ void Requester::make_progress(std::uint64_t position, Instant now) {
     deadline_ = now + timeout_;
     retries_ = 0;
     rnr_retries_ = 0;
+    refused_since_.reset();
     has_gone_back_ = false;
     if (next_ < acknowledged_) {
         continue_at(acknowledged_);

@@ -79,6 +79,7 @@ private:
 
     Instant deadline_;
     Instant paused_until_;
+    std::optional<Instant> refused_since_;  // by RNR NAKs
     std::uint8_t retries_ = 0;
     std::uint8_t rnr_retries_ = 0;
     bool has_gone_back_ = false;  // since the last progress

@@ -43,6 +43,10 @@ Responder::Verdict Responder::on_request(const Header& header, bool has_receive)
     if (needs_receive(header) && !has_receive) {
         return refuse(not_ready, Drop::receiver_not_ready);
     }
+    // A requester that asks for one more has had the answer to a Read that we are still repeating.
+    if (header.kind == read_request && reads_.size() == most_reads_ && !reads_.empty() && reads_.front().is_repeated) {
+        reads_.erase(reads_.begin());
+    }
     if (header.kind == read_request && reads_.size() == most_reads_) {
         return refuse(Syndrome::invalid_request, Drop::invalid_request, Failure::invalid_request);
     }
@@ -84,7 +88,7 @@ Responder::Verdict Responder::on_duplicate(const Header& header) {
             return distance(header.psn, read.psn + packets_for(read.rest.size(), mtu_)) > 0;
         });
         if (reads_.size() < most_reads_) {
-            reads_.push_back({header.psn, *memory, msn_});
+            reads_.push_back({header.psn, *memory, msn_, true});
         }
     }
     return {Drop::duplicate_packet};
@@ -158,7 +162,7 @@ void Responder::note_replied() {
     if (reads_.empty()) {
         acknowledgement_.reset();
     } else if (Read& read = reads_.front(); read.rest.size() > mtu_) {
-        read = {read.psn.next(), read.rest.subspan(mtu_), read.msn, true};
+        read = {read.psn.next(), read.rest.subspan(mtu_), read.msn, read.is_repeated, true};
     } else {
         reads_.erase(reads_.begin());
     }

@@ -44,6 +44,7 @@ private:
         Psn psn;  // of the next response
         Bytes rest;
         std::uint32_t msn = 0;
+        bool is_repeated = false;
         bool has_begun = false;
     };
 

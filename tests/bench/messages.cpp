@@ -21,6 +21,10 @@ constexpr std::uint16_t mtu = 4096;
 constexpr std::size_t message_segments = 16;
 constexpr Qkey qkey{0xb1b};
 
+void give_up(const Error& cause) {
+    throw std::runtime_error{cause.message};
+}
+
 /// One end of the link. It sends what it is told to, and counts what arrives.
 class Node final : public Port {
 public:
@@ -33,12 +37,12 @@ public:
           entry_(roce_.add_gid({key_, 120}).value()),
           datagrams_(roce_.create_queue_pair(0, Qpn{0x48}).value()),
           pair_(roce_.create_reliable_pair({0, default_pkey, message_segments * mtu}).value()) {
-        datagrams_->configure({default_pkey, qkey, mtu, {entry_}}).value();
+        datagrams_->configure({default_pkey, qkey, mtu, {entry_}}).or_else(give_up);
     }
 
     void connect(const Node& other) {
         const AddressVector to{.entry = entry_, .gid = other.key_.gid, .mac = other.key_.mac, .hop_limit = 64};
-        pair_->connect(to, {other.pair_->qpn(), {}, {}, mtu, 14, 7, 7}).value();
+        pair_->connect(to, {other.pair_->qpn(), {}, {}, mtu, 14, 7, 7}).or_else(give_up);
         by_datagram = datagrams_->create_address_handle(to, Qpn{0x48}).value();
         by_connection = pair_->create_address_handle();
     }

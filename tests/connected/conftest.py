@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-sys.path += [str(ROOT / "lab"), str(ROOT / "tests/system"), *(str(ROOT / "tests" / suite) for suite in ("infiniband", "verbs"))]
+sys.path += [str(ROOT / "lab"), str(ROOT / "tests/system"),
+             *(str(ROOT / "tests" / suite) for suite in ("infiniband", "verbs"))]
 pytest.register_assert_rewrite("harness", "cluster", "linux_site", "scripted_host", "guest_gateway", "infiniband_site",
                                "roce_site", "rping_nodes")
 

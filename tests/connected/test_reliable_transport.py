@@ -13,8 +13,9 @@ from harness.environment import run
 from harness.roce import Framing
 from harness.site import Site
 from harness.waiting import wait_for_value, wait_until
-from scripted_rc import (ACCESS_ERROR, ACK, CNP, FETCH_AND_ADD, FIRST, INVALID_REQUEST, IPV4_HEADER, LAST,
-                         LAST_WITH_IMMEDIATE, MIDDLE, ONLY, READ_REQUEST, SEQUENCE_ERROR, WRITE_ONLY, ScriptedConnection)
+from scripted_rc import (ACCESS_ERROR, ACK, ACKNOWLEDGE, CNP, FETCH_AND_ADD, FIRST, INVALID_REQUEST, IPV4_HEADER, LAST,
+                         LAST_WITH_IMMEDIATE, MIDDLE, ONLY, READ_REQUEST, SEQUENCE_ERROR, WRITE_ONLY,
+                         ScriptedConnection)
 
 RNR_NAK, EXPERIENCED = 0x20, 3
 
@@ -53,7 +54,8 @@ def assert_carries(site, connection, size):
     packet = site.host.udp(site.node.address[4], size=size - len(IPV4_HEADER))
     site.host.send(packet)
     received = connection.receive_message()
-    assert [(each.opcode, each.body) for each in received] == connection.segments(IPV4_HEADER + packets.forwarded(packet))
+    expected = connection.segments(IPV4_HEADER + packets.forwarded(packet))
+    assert [(each.opcode, each.body) for each in received] == expected
     return received
 
 
@@ -74,7 +76,8 @@ def test_every_framing_is_read_by_tshark_and_only_rocev2_is_ecn_capable(each_sit
     wrpcap(str(tmp_path / "rc.pcap"), [Ether(bytes(each.frame)) for each in received])
     lines = run("tshark", "-r", tmp_path / "rc.pcap", "-Tfields", "-einfiniband.bth.opcode", "-einfiniband.bth.psn",
                 "-einfiniband.bth.padcnt").stdout.splitlines()
-    assert [tuple(map(int, line.split())) for line in lines] == [(FIRST, 0xFFFFFE, 0), (MIDDLE, 0xFFFFFF, 0), (LAST, 0, 3)]
+    decoded = [tuple(map(int, line.split())) for line in lines]
+    assert decoded == [(FIRST, 0xFFFFFE, 0), (MIDDLE, 0xFFFFFF, 0), (LAST, 0, 3)]
 
 
 def test_gap_gets_one_nak_and_a_duplicate_is_not_delivered_again(site):
@@ -95,7 +98,8 @@ def test_gap_gets_one_nak_and_a_duplicate_is_not_delivered_again(site):
 def test_immediate_data_is_not_part_of_the_message(site):
     connection, packet = ScriptedConnection(site.node), to_host(site, 1100)
     message = IPV4_HEADER + bytes(packet)
-    connection.send(connection.packet(FIRST, message[:1024]), connection.packet(LAST_WITH_IMMEDIATE, b"abcd" + message[1024:]))
+    connection.send(connection.packet(FIRST, message[:1024]),
+                    connection.packet(LAST_WITH_IMMEDIATE, b"abcd" + message[1024:]))
     site.host.expect_forwarded(packet)
 
 
@@ -116,7 +120,9 @@ BAD_REQUESTS = {
     "first-within-a-message": ([(FIRST, bytes(1024)), (ONLY, bytes(4))], INVALID_REQUEST),
     "short-first": ([(FIRST, bytes(1020))], INVALID_REQUEST),
     "beyond-the-path-mtu": ([(ONLY, bytes(1025))], INVALID_REQUEST),
-    "beyond-the-receive-mtu": ([(FIRST, bytes(1024)), *[(MIDDLE, bytes(1024))] * 62, (LAST, bytes(1013))], INVALID_REQUEST),
+    "beyond-the-receive-mtu": ([(FIRST, bytes(1024)), *[(MIDDLE, bytes(1024))] * 62, (LAST, bytes(1013))],
+                               INVALID_REQUEST),
+    "write-without-its-header": ([(WRITE_ONLY, bytes(8))], INVALID_REQUEST),
     "atomic": ([(FETCH_AND_ADD, bytes(28))], INVALID_REQUEST),
     "write": ([(WRITE_ONLY, RETH + bytes(4))], ACCESS_ERROR),
     "read": ([(READ_REQUEST, RETH)], ACCESS_ERROR),
@@ -136,13 +142,26 @@ def test_bad_request_gets_its_nak_and_ends_only_its_connection(site, name):
     wait_for_value(lambda: site.gateway.row("ports", name="fabric")["buffers_in_use"], 0)
 
 
+def test_large_messages_for_dead_hosts_cannot_take_the_ports_buffers(site):
+    connection = ScriptedConnection(site.node, 2048)
+    for host in range(6):
+        message = IPV4_HEADER + bytes(site.node.udp(f"198.51.100.{200 + host}", size=65000))
+        for _ in range(8):
+            connection.send_message(message)
+            connection.expect_answer()
+    assert site.gateway.row("ports", name="fabric")["buffers_in_use"] <= 1024
+    assert site.gateway.drops()["hold_queue_full"] + site.gateway.drops()["unresolved"] >= 16
+    assert_carries(site, connection, 100)
+    wait_for_value(lambda: site.gateway.row("workers")["held_packets"], 0)
+
+
 def test_packets_of_strangers_leave_the_connection_alone(site):
     connection = ScriptedConnection(site.node)
     strangers = [connection.packet(MIDDLE, skip=1) for _ in range(4)]
     strangers[0].src = "192.0.2.3"
     strangers[1][BTH].pkey = 0x8001
     strangers[2][BTH].dqpn ^= 1 << 22
-    strangers[3][BTH].opcode = WRITE_ONLY
+    strangers[3][BTH].opcode = ACKNOWLEDGE
     with site.gateway.dropping(wrong_peer=1, bad_pkey=1, unknown_qp=1, transport_truncated=1):
         connection.send(*strangers)
     assert_carries(site, connection, 100)
@@ -157,7 +176,8 @@ def test_marked_packet_gets_a_cnp(each_site):
     assert row_of(each_site, connection)["tx_cnps"] == (framing is not Framing.V1)
     if framing is not Framing.V1:
         cnp = connection.expect(CNP)
-        assert cnp.bth == struct.pack("!BxHI4x", CNP, 0xFFFF, 1 << 30 | connection.request.qpn) and cnp.body == bytes(16)
+        assert cnp.bth == struct.pack("!BxHI4x", CNP, 0xFFFF, 1 << 30 | connection.request.qpn)
+        assert cnp.body == bytes(16)
 
 
 @contextmanager
