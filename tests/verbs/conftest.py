@@ -38,3 +38,8 @@ def ib(shared_infiniband_site):
     machine.check_health()
     shared_infiniband_site.guest.check_health()
     assert not [name for name in machine.faults() - before if name.startswith("tx_") or name == "rx_bad_buffer"]
+
+
+def pytest_collection_modifyitems(items):
+    """That site stays up until the end, and even an idle gateway keeps an emulated CPU half busy."""
+    items.sort(key=lambda item: "ib" in item.fixturenames)
