@@ -33,7 +33,8 @@ protected:
         Rig::TearDown();
     }
 
-    Ends connect(std::uint32_t context, std::uint16_t mtu = 1024, std::shared_ptr<rc::MemoryRegion> memory = nullptr) {
+    Ends connect(std::uint32_t context, std::uint16_t mtu = 1024,
+                 const std::shared_ptr<rc::MemoryRegion>& memory = nullptr) {
         ReliablePair::Settings settings{context, default_pkey, 65524};
         Ends ends{roce.create_reliable_pair(settings).value()};
         settings.regions.assign(memory ? 1 : 0, memory);

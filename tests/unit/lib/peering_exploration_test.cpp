@@ -213,7 +213,9 @@ private:
             [&](const Peering::Close& closing) {
                 Wire* const wire = held(at, closing.side);
                 require(wire != nullptr, "a queue pair is freed twice");
-                wire->end_at(at) = End::gone;
+                if (wire != nullptr) {
+                    wire->end_at(at) = End::gone;
+                }
             },
             [&](const Peering::Connect&) {
                 require(held(at, Side::ours) == nullptr && (has_linux_ || held(at, Side::theirs) == nullptr),
