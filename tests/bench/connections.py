@@ -4,8 +4,8 @@
 
 Each gateway has one worker, and 1,000 interfaces in connected mode, each in its own partition, with the other gateway
 as a static neighbour. A host sends one packet through each, 250 at a time. The time runs from the first packet sent to
-the last delivered. The memory is the growth of the heap's resident pages, which includes the endpoint, the path and
-whatever the set-up itself left behind.
+the last delivered. The memory is the growth of the heap in use, on the gateway where that is more. It includes the
+endpoint, and whatever the set-up itself left behind.
 
 It fails if a packet is lost or does not go by a connection. A missed goal is only reported.
 """
@@ -54,7 +54,20 @@ def configuration(station):
 
 
 def heap_bytes(gateway):
-    return 1024 * int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{gateway.process.pid}/status").read_text())[1])
+    """The sum of glibc's chunks in use. Resident memory shows nothing, as what the configuration took is used again."""
+    process = Path(f"/proc/{gateway.process.pid}")
+    spans = re.findall(r"^(\w+)-(\w+) .*\[heap\]", (process / "maps").read_text(), re.MULTILINE)
+    start, end = int(spans[0][0], 16), int(spans[-1][1], 16)
+    with (process / "mem").open("rb") as memory:
+        memory.seek(start)
+        words = memoryview(memory.read(end - start)).cast("Q")
+    total = place = size = 0
+    while place < len(words):
+        total += size * (words[place + 1] & 1)  # a chunk says whether the one before it is in use
+        size = words[place + 1] & ~7
+        assert size, "the heap changed while it was read"
+        place += size // 8
+    return total
 
 
 def measure():
