@@ -14,7 +14,10 @@ Queues::Queues(const Device& device)
     for (std::uint16_t queue = 0; queue < device.rx_queues(); ++queue) {
         shares_[owner_of(queue)].rx_queues.push_back(queue);
     }
-    const std::size_t senders = std::max<std::size_t>(std::min<std::size_t>(device.tx_queues(), workers.size()), 1);
+    const std::size_t senders = std::min<std::size_t>(device.tx_queues(), workers.size());
+    if (senders == 0) {
+        throw std::runtime_error{"the device has no send queue"};
+    }
     std::vector<bool> sends(shares_.size());
     for (std::size_t queue = 0; queue < senders; ++queue) {
         shares_[owner_of(queue)].tx_queue = queue;

@@ -103,7 +103,7 @@ void VerbsPort::poll(Worker& worker, Burst<Completion>& completions) {
     for (std::size_t turn = share.first; turn < share.first + count; ++turn) {
         if (const std::size_t index = turn < count ? turn : turn - count; index < share.pairs.size()) {
             share.pairs[index]->queues().poll(worker, completions);
-        } else {
+        } else if (share.reliable != nullptr) {
             share.reliable->poll(worker, completions);
         }
     }

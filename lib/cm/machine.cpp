@@ -196,7 +196,8 @@ void Machine::forget(Record& record) {
     if (const Name name{record.source(), record.remote_guid, record.remote_id}; find(by_remote_id_, name) == &record) {
         by_remote_id_.erase(name);
     }
-    records_.erase(Id{record.id});
+    const Id id = record.id;  // the key must outlive its record
+    records_.erase(id);
 }
 
 void Machine::on_timeout(Record& record, Step& step) {
