@@ -37,12 +37,9 @@ Pool::Shape VerbsSettings::pool_shape() const {
             largest_ib_mtu + roce_overhead};  // with room for a software port's trailer
 }
 
+// That counts two rings from each poller to itself, which are never made, and so covers a connection owner's own.
 std::size_t VerbsSettings::memory() const {
-    constexpr std::size_t largest_item = 32;
-    constexpr std::size_t ring_overhead = 1024;
-    const Spreading shape = spreading();
-    const std::size_t rings = 2 * shape.pollers.size() * worker_count + connection_owners();
-    return pool_shape().memory() + rings * (shape.ring_size() * largest_item + ring_overhead);
+    return pool_shape().memory() + spreading().memory(worker_count);
 }
 
 }  // namespace isthmus
