@@ -1,7 +1,5 @@
 """The software transport's reliable connections, packet by packet, against a scripted peer."""
 import struct
-import threading
-from contextlib import contextmanager
 
 import pytest
 from scapy.contrib.roce import BTH
@@ -180,21 +178,8 @@ def test_marked_packet_gets_a_cnp(each_site):
         assert cnp.body == bytes(16)
 
 
-@contextmanager
 def notifying(connection):
-    frame, is_over = bytes(connection.node.sealed(connection.packet(CNP, bytes(16), skip=1))), threading.Event()
-
-    def notify():
-        while not is_over.wait(0.0001):
-            connection.node.wire.send(frame)
-
-    thread = threading.Thread(target=notify)
-    thread.start()
-    try:
-        yield
-    finally:
-        is_over.set()
-        thread.join()
+    return connection.node.wire.repeating(connection.node.sealed(connection.packet(CNP, bytes(16), skip=1)), 0.0001)
 
 
 def test_cnps_limit_the_sender_which_then_recovers(site):

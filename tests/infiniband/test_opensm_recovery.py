@@ -1,8 +1,6 @@
 """The gateway recovers unaided from what happens to its manager, its port and its peers."""
 import json
-import threading
 import time
-from contextlib import contextmanager
 
 import pytest
 
@@ -39,22 +37,9 @@ def assert_recovers(cluster, node):
     cluster.assert_hears(node, GROUP)
 
 
-@contextmanager
 def traffic_to(cluster, node):
     """Fifty packets a second from the Ethernet host."""
-    frame, stop = bytes(cluster.host.frame(cluster.host.udp(node.address[4]))), threading.Event()
-
-    def send():
-        while not stop.wait(0.02):
-            cluster.host.wire.send(frame)
-
-    sender = threading.Thread(target=send)
-    sender.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        sender.join()
+    return cluster.host.wire.repeating(cluster.host.frame(cluster.host.udp(node.address[4])), 0.02)
 
 
 def capture_times(cluster, *fields):

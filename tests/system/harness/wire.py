@@ -3,7 +3,9 @@ import errno
 import select
 import socket
 import struct
+import threading
 import time
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from scapy.layers.l2 import Ether
@@ -64,6 +66,23 @@ class Wire:
     def send(self, *frames):
         for data in [bytes(frame) for frame in frames]:
             self._socket.send(data)
+
+    @contextmanager
+    def repeating(self, frame, seconds_apart):
+        """Sends the frame over and over, until the block ends."""
+        data, is_over = bytes(frame), threading.Event()
+
+        def repeat():
+            while not is_over.wait(seconds_apart):
+                self.send(data)
+
+        sender = threading.Thread(target=repeat)
+        sender.start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            sender.join()
 
     def clear(self):
         self.take_all(lambda frame: frame)
