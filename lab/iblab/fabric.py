@@ -163,6 +163,7 @@ class Fabric:
             self.start_standby()
         assert self._standby
         self._standby.assign_lids(self._lids)
+        self._switch.call(Switch.forget_memberships)  # now, as hosts join again the moment that they can
         self._standby.take_over_from(master)
         self._master, self._standby = self._standby, None
         self._master_adapter = self._master.adapter
@@ -175,6 +176,7 @@ class Fabric:
             if manager:
                 manager.kill()
         self._master = self._standby = None
+        self._switch.call(Switch.forget_memberships)
 
     def start_manager(self) -> None:
         """On the last master's port, so the hosts see the same SM LID."""
@@ -270,7 +272,6 @@ class Fabric:
 
     def _wait_for_new_master(self) -> None:
         self._running_master().wait_until_master()
-        self._switch.call(Switch.forget_memberships)
         self._wait_for_ports()
 
     def _wait_for_ports(self) -> None:
