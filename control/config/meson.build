@@ -1,4 +1,4 @@
-config_dependencies = [lib, json, dependency('yaml-cpp', include_type: 'system')]
+config_dependencies = [lib, json, dependency('yaml-0.1', include_type: 'system')]
 
 config = declare_dependency(
   link_with: static_library('config',
@@ -23,6 +23,7 @@ config = declare_dependency(
       'spelling.cpp',
       'value.cpp',
       'yaml.cpp',
+      'yaml_events.cpp',
       'yaml_input.cpp',
     ),
     dependencies: config_dependencies),

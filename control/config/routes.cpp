@@ -30,7 +30,12 @@ struct Identity {
     Position position;
 
     auto key() const { return std::tie(vrf, to, metric); }
-    auto key_then_position() const { return std::tie(vrf, to, metric, position.line, position.column); }
+    /// In three numbers, which are far quicker to compare than the fields.
+    auto key_then_position() const {
+        return std::tuple{to_number(to.address.bytes),
+                          std::uint64_t{vrf} << 40 | std::uint64_t{to.length} << 32 | metric,
+                          std::uint64_t{position.line} << 32 | position.column};
+    }
 };
 
 void read_to(const Value& value, RouteDraft& draft) {

@@ -1,15 +1,11 @@
 #include "control/config/yaml.hpp"
 
-#include <yaml-cpp/eventhandler.h>
-#include <yaml-cpp/exceptions.h>
-#include <yaml-cpp/parser.h>
-
-#include <istream>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "control/config/source.hpp"
 #include "control/config/spelling.hpp"
-#include "control/config/yaml_input.hpp"
+#include "control/config/yaml_events.hpp"
 
 namespace isthmus::config {
 namespace {
@@ -18,65 +14,52 @@ using Kind = TreeNode::Kind;
 
 constexpr std::size_t max_depth = 32;
 
-/// Thrown through yaml-cpp, which has no other way to be stopped, once the cause is in the report.
+/// Ends the reading, once the cause is in the report.
 struct Stop {};
 
-class TreeBuilder final : public YAML::EventHandler {
+bool means_null(std::string_view plain) {
+    return plain.empty() || plain == "~" || plain == "null" || plain == "Null" || plain == "NULL";
+}
+
+class TreeBuilder {
 public:
-    TreeBuilder(YamlInput& input, Report& report) : input_{input}, report_{report} {}
+    explicit TreeBuilder(Report& report) : report_{report} {}
 
     Document& document() { return document_; }
     bool is_complete() const { return is_complete_; }
-    Position last_position() const { return last_position_; }
-    Position innermost_position() const { return open_.empty() ? last_position_ : open_.back().node.position; }
 
-    void OnDocumentStart(const YAML::Mark& mark) override {
-        if (is_complete_) {
-            stop(locate(mark), "a second YAML document, or stray text, starts here; the file must hold exactly one");
+    void take(const YamlEvent& event) {
+        using enum YamlEvent::Kind;
+        switch (event.kind) {
+        case document_start:
+            if (is_complete_) {
+                stop(event.position, stray_text);
+            }
+            break;
+        case document_end:
+            is_complete_ = true;
+            break;
+        case scalar:
+            add_scalar(event);
+            break;
+        case alias:
+            add_alias(event);
+            break;
+        case list_start:
+            open(Kind::list, event);
+            break;
+        case map_start:
+            open(Kind::map, event);
+            break;
+        case collection_end:
+            close();
+            break;
+        case fault:
+            stop(event.position, event.text);
+        case stream_end:
+            break;
         }
     }
-    void OnDocumentEnd() override { is_complete_ = true; }
-
-    void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
-        // The mark of an empty value is that of the next token, which may be lines away.
-        const Position position = is_at_map_value() ? pending_.back().position : locate(mark);
-        add({.position = position}, anchor, 1);
-    }
-
-    void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
-                  const std::string& text) override {
-        const TreeNode node{locate(mark), static_cast<std::uint32_t>(document_.text.size()),
-                            static_cast<std::uint32_t>(text.size()), Kind::scalar};
-        check_tag(node.position, tag);
-        document_.text += text;
-        add(node, anchor, 1 + text.size());
-    }
-
-    void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
-        const Position position = locate(mark);
-        if (anchor >= anchors_.size() || anchors_[anchor].weight == 0) {
-            stop(position, "this alias stands inside the value it refers to");
-        }
-        auto [node, weight] = anchors_[anchor];
-        aliased_weight_ += weight;
-        if (aliased_weight_ > max_file_size) {
-            stop(position, fmt::format("aliases expand to more than the limit of {} MiB", max_file_size >> 20));
-        }
-        node.position = position;
-        add(node, YAML::NullAnchor, weight);
-    }
-
-    void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
-                         YAML::EmitterStyle::value /*style*/) override {
-        open(Kind::list, locate(mark), tag, anchor);
-    }
-    void OnSequenceEnd() override { close(); }
-
-    void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
-                    YAML::EmitterStyle::value /*style*/) override {
-        open(Kind::map, locate(mark), tag, anchor);
-    }
-    void OnMapEnd() override { close(); }
 
 private:
     struct Anchored {
@@ -85,35 +68,68 @@ private:
     };
     struct Open {
         TreeNode node;
-        YAML::anchor_t anchor = YAML::NullAnchor;
+        Anchored* anchor = nullptr;
         std::size_t first_pending = 0;
         std::size_t weight = 1;
     };
-    using SeenKeys = std::unordered_map<std::string_view, Position>;
+    using SeenKeys = std::pmr::unordered_map<std::string_view, Position>;
 
     [[noreturn]] void stop(Position position, std::string_view cause) {
         report_.error(position, "{}", cause);
         throw Stop{};
     }
 
-    Position locate(const YAML::Mark& mark) { return last_position_ = input_.position(mark.line, mark.column); }
-
     bool is_at_map_value() const {
         return !open_.empty() && open_.back().node.kind == Kind::map &&
                (pending_.size() - open_.back().first_pending) % 2 == 1;
     }
 
-    void check_tag(Position position, std::string_view tag) {
-        if (tag.size() > 1 && !tag.starts_with("tag:yaml.org,2002:")) {
-            stop(position, fmt::format("the YAML tag {} is not supported", quote(tag)));
+    /// Checks the tag, and makes a place for the anchor if there is one.
+    Anchored* begin_node(const YamlEvent& event) {
+        if (event.tag.size() > 1 && !event.tag.starts_with("tag:yaml.org,2002:")) {
+            stop(event.position, fmt::format("the YAML tag {} is not supported", quote(event.tag)));
         }
+        return event.anchor.empty() ? nullptr : anchor_named_[std::string{event.anchor}] = &anchors_.emplace_back();
     }
 
-    void add(const TreeNode& node, YAML::anchor_t anchor, std::size_t weight) {
-        input_.note_progress();
-        if (anchor != YAML::NullAnchor) {
-            anchors_.resize(std::max(anchors_.size(), anchor + 1));
-            anchors_[anchor] = {node, weight};
+    void add_scalar(const YamlEvent& event) {
+        Anchored* const anchor = begin_node(event);
+        if (event.is_plain && means_null(event.text)) {
+            // An empty value has no place of its own.
+            add({.position = is_at_map_value() ? pending_.back().position : event.position}, anchor, 1);
+            return;
+        }
+        std::string_view text = event.text;
+        if (event.is_plain && text.size() > 1 && text.ends_with(':') && !open_.empty() &&
+            open_.back().node.kind == Kind::map && !is_at_map_value()) {
+            text.remove_suffix(1);  // a key with no value, as in "{blue:}"
+        }
+        const TreeNode node{event.position, static_cast<std::uint32_t>(document_.text.size()),
+                            static_cast<std::uint32_t>(text.size()), Kind::scalar};
+        document_.text += text;
+        add(node, anchor, 1 + text.size());
+    }
+
+    void add_alias(const YamlEvent& event) {
+        const auto named = anchor_named_.find(std::string{event.anchor});
+        if (named == anchor_named_.end()) {
+            stop(event.position, fmt::format("no anchor {} stands before this alias", quote(event.anchor)));
+        }
+        auto [node, weight] = *named->second;
+        if (weight == 0) {
+            stop(event.position, "this alias stands inside the value it refers to");
+        }
+        aliased_weight_ += weight;
+        if (aliased_weight_ > max_file_size) {
+            stop(event.position, fmt::format("aliases expand to more than the limit of {} MiB", max_file_size >> 20));
+        }
+        node.position = event.position;
+        add(node, nullptr, weight);
+    }
+
+    void add(const TreeNode& node, Anchored* anchor, std::size_t weight) {
+        if (anchor != nullptr) {
+            *anchor = {node, weight};
         }
         if (open_.empty()) {
             document_.root = node;
@@ -123,12 +139,11 @@ private:
         }
     }
 
-    void open(Kind kind, Position position, std::string_view tag, YAML::anchor_t anchor) {
+    void open(Kind kind, const YamlEvent& event) {
         if (open_.size() == max_depth) {
-            stop(position, fmt::format("lists and maps are nested more than {} deep", max_depth));
+            stop(event.position, fmt::format("lists and maps are nested more than {} deep", max_depth));
         }
-        check_tag(position, tag);
-        open_.push_back({{.position = position, .kind = kind}, anchor, pending_.size()});
+        open_.push_back({{.position = event.position, .kind = kind}, begin_node(event), pending_.size()});
     }
 
     void close() {
@@ -152,7 +167,9 @@ private:
     }
 
     void store_entries(std::span<const TreeNode> children) {
-        SeenKeys seen;
+        std::array<std::byte, 1024> space;  // a route's keys fit, and there may be a million routes
+        std::pmr::monotonic_buffer_resource memory{space.data(), space.size()};
+        SeenKeys seen{&memory};
         TreeNode merged;
         for (std::size_t i = 0; i + 1 < children.size(); i += 2) {
             const TreeNode& key = children[i];
@@ -197,62 +214,25 @@ private:
         }
     }
 
-    YamlInput& input_;
     Report& report_;
     Document document_;
     std::vector<Open> open_;
     std::vector<TreeNode> pending_;  // the children so far of all open collections
-    std::vector<Anchored> anchors_;
+    std::deque<Anchored> anchors_;
+    std::unordered_map<std::string, Anchored*> anchor_named_;  // the latest of each name
     std::size_t aliased_weight_ = 0;
-    Position last_position_;
     bool is_complete_ = false;
 };
-
-std::string_view remedy_for(std::string_view line) {
-    if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string_view::npos) {
-        return "indent with spaces, not tabs";
-    }
-    if (line.find("\u00a0") != std::string_view::npos) {
-        return "the line has a no-break space; retype it as a plain one";
-    }
-    return line.starts_with("```") ? "remove the Markdown fence" : "check the indentation and quotes";
-}
-
-/// yaml-cpp names the place where it gave up, in its own terms. The usual slips get their own place and remedy.
-Diagnostic explain(const YAML::Exception& fault, const YamlInput& input, const TreeBuilder& builder) {
-    const Position position = input.position(fault.mark.line, fault.mark.column);
-    if (input.was_cut()) {
-        return {builder.innermost_position(),
-                "a bracket this long may not open a line or an item; put it on the line of its key"};
-    }
-    if (fault.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
-        return {builder.last_position(), "a quote that opens after this point is never closed"};
-    }
-    if (fault.msg == YAML::ErrorMsg::END_OF_MAP_FLOW || fault.msg == YAML::ErrorMsg::END_OF_SEQ_FLOW) {
-        return {position, fmt::format("a comma or the closing bracket is missing; the bracket opens on line {}",
-                                      builder.innermost_position().line)};
-    }
-    return {position, fmt::format("not valid YAML: {}; {}", excerpt(fault.msg), remedy_for(input.line_at(position)))};
-}
 
 }  // namespace
 
 std::optional<Document> parse_yaml(std::string text, Report& report) {
-    YamlInput input{std::move(text)};
-    std::istream stream{&input};
-    TreeBuilder builder{input, report};
+    YamlEvents events{std::move(text)};
+    TreeBuilder builder{report};
     try {
-        YAML::Parser parser{stream};
-        while (parser.HandleNextDocument(builder)) {
+        for (YamlEvent event = events.next(); event.kind != YamlEvent::Kind::stream_end; event = events.next()) {
+            builder.take(event);
         }
-        if (input.was_cut()) {
-            report.error(builder.last_position(), "the text here is too long to be one value");
-            return std::nullopt;
-        }
-    } catch (const YAML::Exception& fault) {
-        const auto [position, message] = explain(fault, input, builder);
-        report.error(position, "{}", message);
-        return std::nullopt;
     } catch (const Stop&) {
         if (!builder.is_complete() || builder.document().root.kind != Kind::map) {
             return std::nullopt;

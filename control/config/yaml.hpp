@@ -1,4 +1,4 @@
-// A YAML document as a compact tree: some 24 bytes a node, where YAML::Node takes hundreds.
+// A YAML document as a compact tree: 20 bytes a node, where libyaml's own takes over a hundred.
 #pragma once
 
 #include <deque>

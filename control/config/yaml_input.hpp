@@ -1,41 +1,40 @@
-// Feeds text to yaml-cpp, and keeps its scanner from running away.
+// Feeds text to libyaml, which keeps to YAML 1.1 and refuses some things that people write and that mean one thing:
 //
-// A bracket that opens a line might turn out to be a map's key, so the scanner queues every token up to the closing
-// one before the parser sees the first. That takes 25 to 200 times the size of the text.
+// - Between brackets, a value that starts or ends with a colon, such as ::/0. That colon gets a stand-in.
+// - A tab that shows no structure: on an empty line, before a comment or a closing bracket, after an item's dash.
+//   It becomes a space.
+// - Bytes that are not printable UTF-8, as in a comment saved as Latin-1. They become U+FFFD.
+//
+// One character takes the place of one, so lines and columns are those of the file.
 #pragma once
 
-#include <streambuf>
-#include <string>
+#include <span>
 
 #include "control/config/config.hpp"
 
 namespace isthmus::config {
 
-class YamlInput final : public std::streambuf {
+class YamlInput {
 public:
-    /// Brackets and commas that may be read without the parser making progress.
-    static constexpr std::size_t max_lookahead = 250'000;
-
     explicit YamlInput(std::string text);
 
-    void note_progress() { lookahead_ = 0; }
-    /// Whether the input was ended early for going over max_lookahead.
-    bool was_cut() const { return was_cut_; }
+    /// Returns the number of bytes, which is zero at the end.
+    std::size_t read(std::span<char> buffer);
+    /// Puts the colons back, in place.
+    static std::string_view restore(std::span<char> scalar);
 
-    /// From yaml-cpp's line and column, which count from 0.
-    Position position(int line, int column) const;
-    std::string_view line_at(Position position) const;
+    /// Lines count from 1.
+    std::string_view line_at(unsigned line) const;
+    std::optional<unsigned> find_line(std::string_view start) const;
+    /// libyaml places the end of the text on a line after the last.
+    Position within_text(Position position) const;
 
 private:
-    int_type underflow() override;
-    void mark_json_as_document();
+    void replace_harmless_tabs();
+    bool is_colon_of_a_value(std::size_t index) const;
 
     std::string text_;
     std::size_t fed_ = 0;
-    std::size_t lookahead_ = 0;
-    int marked_line_ = -1;
-    char line_opener_ = 0;  // the first visible character of the line being fed
-    bool was_cut_ = false;
 };
 
 }  // namespace isthmus::config
