@@ -50,7 +50,7 @@ struct Cpus {
 };
 
 struct NeighborCache {
-    std::size_t size = 65536;                            // learned and configured, over all interfaces
+    std::size_t size = 262144;                           // learned and configured, over all interfaces
     Duration reachable_time = std::chrono::seconds{30};  // how long an answer is trusted
     Duration retransmit_time = std::chrono::seconds{1};  // between unanswered requests
     Duration stale_time = std::chrono::seconds{60};      // how long an unused entry stays after that

@@ -140,7 +140,7 @@ void print_neighbor_cache(Printer& out, const Config& config) {
 void fit_neighbor_cache(const Value& root, Draft& draft) {
     std::size_t& size = draft.config.neighbor_cache.size;
     const std::size_t configured = count_neighbors(draft.config);
-    if (!draft.cache_size && configured > size) {
+    if (!draft.cache_size && configured > size / 2) {
         size = std::min<std::size_t>(configured + size, largest_cache);
     }
     if (configured > size) {

@@ -5,7 +5,7 @@ import socket
 import struct
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from scapy.layers.l2 import Ether
@@ -107,6 +107,14 @@ class Wire:
             index += 1
         others = "".join(f"\n  {frame}" for frame in self._kept[-12:])
         raise AssertionError(f"waited in vain on {self.device} for {what}; the last other frames:{others or ' none'}")
+
+    def stream(self, describe):
+        """The bytes of each frame from now on, quickly. `describe()` says what the reader still waits for."""
+        deadline = time.monotonic() + PATIENCE
+        with suppress(TimeoutError):
+            while time.monotonic() < deadline:
+                yield self._socket.recv(1 << 14)
+        raise AssertionError(f"waited in vain on {self.device} for {describe()}")
 
     def _receive(self, timeout):
         if not select.select([self._socket], [], [], max(timeout, 0))[0]:

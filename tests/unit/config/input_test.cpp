@@ -84,6 +84,31 @@ TEST(Input, SpellingsAreEquivalent) {
     }
 }
 
+TEST(Input, ColonsNeedNoQuotesBetweenBrackets) {
+    EXPECT_THAT(good("version: 1\neal: [::/0,::1, 2001:db8::, '[::]', 'a:,b', \"c ::\", fe80::]").eal,
+                ElementsAre("::/0", "::1", "2001:db8::", "[::]", "a:,b", "c ::", "fe80::"));
+    EXPECT_THAT(good("version: 1\nvrfs: {red:, blue:}").vrfs, ElementsAre("default", "red", "blue"));
+}
+
+TEST(Input, TabsThatIndentNothingAreHarmless) {
+    EXPECT_THAT(good("version:\t1\t\n\t\n\t# a comment\neal:\n-\ta\t# another\n \t\n- b\n\t").eal,
+                ElementsAre("a", "b"));
+    EXPECT_THAT(good("version: 1\neal: [\n\ta,\n\tb\n\t]").eal, ElementsAre("a", "b"));
+    EXPECT_EQ(good("\t{\"version\": 1, \"name\": \"a\"}").name, "a");
+}
+
+TEST(Input, ACommentMayHoldAnyBytes) {
+    for (const std::string_view odd : {"\x7f", "\x80", "\xc0\x80", "\xe2\x82", "\xed\xa0\x80", "\xf4\x90\x80\x80",
+                                       "\xff", "\u0085", "\u2028", "\uffff"}) {
+        EXPECT_EQ(good(fmt::format("version: 1 # {0}name: no\nname: a # {0}", odd)).name, "a");
+    }
+}
+
+TEST(Input, CharactersOfEverySizeSurviveInALongText) {
+    const std::string text = repeated("a\u00e9\u20ac\U0001f600 ::", 5000) + "z";
+    EXPECT_THAT(good(fmt::format("version: 1\neal: '{}'", text)).eal, ElementsAre(text));
+}
+
 TEST(Input, InvalidUtf8IsPrintedAsValidJson) {
     EXPECT_THAT(printed(good("version: 1\neal: a\xe9z")), HasSubstr("\"a\ufffdz\""));
 }
@@ -111,9 +136,9 @@ TEST(Limits, DeepNestingIsRefused) {
     }
 }
 
-TEST(Limits, ALongBracketMustFollowItsKey) {
+TEST(Limits, ALongBracketMayStandAnywhere) {
     const std::string list = fmt::format("[{}]", repeated("a,", 300'000));
-    expect_refusal(load_text("version: 1\neal:\n  " + list, "long.yaml"), "line of its key");
+    EXPECT_EQ(load_text("version: 1\neal:\n  " + list, "long.yaml").config.value().eal.size(), 300'000);
     EXPECT_EQ(load_text(R"({"version": 1, "eal": )" + list + "}", "long.json").config.value().eal.size(), 300'000);
     EXPECT_EQ(good(repeated("# {a, b}\n", 300'000) + "version: 1\nname: a").name, "a");
 }
@@ -127,11 +152,11 @@ TEST(Limits, OneTooManyIsOneError) {
 TEST(Limits, TheNeighborCacheHoldsWhatIsConfigured) {
     const std::string text =
         with_ports("interfaces:\n  i:\n    port: lan\n    addresses: 10.9.0.1/8\n    neighbors:") +
-        numbered(65537, [](std::size_t i) {
+        numbered(131073, [](std::size_t i) {
             return fmt::format("      10.{}.{}.{}: 02:00:00:00:00:02\n", 1 + (i >> 16), (i >> 8) & 255, i & 255);
         });
-    EXPECT_EQ(load_text(text, "grown.yaml").config.value().neighbor_cache.size, 65537 + 65536);
-    expect_refusal(load_text(text + "neighbor-cache: {size: 65536}", "small.yaml"), "cannot hold the 65537");
+    EXPECT_EQ(load_text(text, "grown.yaml").config.value().neighbor_cache.size, 131073 + 262144);
+    expect_refusal(load_text(text + "neighbor-cache: {size: 131072}", "small.yaml"), "cannot hold the 131073");
 }
 
 TEST(Examples, LoadWithoutErrorOrWarning) {

@@ -115,6 +115,31 @@ TEST_F(NeighborCacheTest, NeitherAScanNorAFloodEvictsLiveNeighbors) {
     }
 }
 
+TEST_F(NeighborCacheTest, LiveNeighborsAreConfirmedAgainAndAgainDuringALongScan) {
+    constexpr std::uint32_t live = 48;
+    for (std::uint32_t number = 0; number < live; ++number) {
+        learn(host(number));
+    }
+    std::size_t probes = 0;
+    std::vector<Solicit> unanswered;
+    for (std::uint32_t dead = 0; dead < 10'000; ++dead) {
+        cache.resolve({InterfaceId{}, IpAddress{to_bytes(Uint128{0x2001'0db8} << 96 | dead)}}, now);
+        // Answers take long enough for the scan to turn the open requests over several times.
+        if (dead % 80 == 0) {
+            for (const Solicit& probe : std::exchange(unanswered, {})) {
+                cache.hear(probe.key, {.station = first, .confirms = true}, now);
+                ++probes;
+            }
+        }
+        std::ranges::copy_if(only<Solicit>(pass(10ms, true)), std::back_inserter(unanswered),
+                             [](const Solicit& request) { return request.station.has_value(); });
+    }
+    EXPECT_GE(probes, 3 * live);
+    for (std::uint32_t number = 0; number < live; ++number) {
+        EXPECT_EQ(cache.entries().at(host(number)).station, first);
+    }
+}
+
 TEST_F(NeighborCacheTest, ATableFullOfLiveNeighborsRefusesAtOnce) {
     for (std::uint32_t live = 0; live < 64; ++live) {
         learn(host(live));
