@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <csignal>
 
 #include "cli/commands.hpp"
@@ -12,7 +14,13 @@
 namespace isthmus::cli {
 namespace {
 
-Result<> serve(const config::Config& config) {
+/// The gateway has its own copy of the routes, and the allocator would keep all that reading a large file took.
+void release_loading_memory(config::Config& config) {
+    config.routes = std::vector<config::Route>{};
+    malloc_trim(0);
+}
+
+Result<> serve(config::Config& config) {
     const auto lock = InstanceLock::take(config.name);
     if (!lock) {
         return failure_of(lock);
@@ -28,6 +36,7 @@ Result<> serve(const config::Config& config) {
     if (!gateway) {
         return failure_of(gateway);
     }
+    release_loading_memory(config);
     const auto server = ManagementServer::listen(loop, config.name, [&](std::string_view request, const Reply& reply) {
         answer_request(**gateway, request, reply);
     });
@@ -44,7 +53,7 @@ Result<> serve(const config::Config& config) {
 }  // namespace
 
 Exit run(const std::string& config_file, const std::string& log_level) {
-    const auto config = load_config(config_file, probe_adapter);
+    auto config = load_config(config_file, probe_adapter);
     if (!config) {
         return Exit::bad_input;
     }

@@ -52,13 +52,12 @@ Network::Network(const Services& services, const config::Config& config, const s
     : services_(services),
       config_(config),
       ports_(ports),
-      routes_(services.tables, interfaces_),
+      routes_(services, interfaces_),
       neighbors_(services, interfaces_,
                  {config.neighbor_cache.size, config.neighbor_cache.reachable_time,
                   config.neighbor_cache.retransmit_time, config.neighbor_cache.stale_time}),
       announcer_(services.loop, interfaces_),
-      next_vrf_(config.vrfs.size()),
-      reselect_timer_(services.loop, [this] { routes_.reselect(); }) {}
+      next_vrf_(config.vrfs.size()) {}
 
 Network::~Network() = default;
 
@@ -97,14 +96,25 @@ Result<> Network::build() {
             set_subscriptions(interface.id, configured.multicast);
         }
     }
+    add_routes();
+    return {};
+}
+
+// In the order of their prefixes, each route finds what it needs of the tables in the CPU's cache.
+void Network::add_routes() {
+    std::vector<std::pair<Routes::Key, const config::Route*>> sorted;
+    sorted.reserve(config_.routes.size());
     for (const config::Route& route : config_.routes) {
+        sorted.push_back({{static_cast<std::uint16_t>(route.vrf), route.to}, &route});
+    }
+    std::stable_sort(sorted.begin(), sorted.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+    for (const auto& [key, route] : sorted) {
         std::vector<NextHop> hops;
-        for (const config::NextHop& hop : route.next_hops) {
+        for (const config::NextHop& hop : route->next_hops) {
             hops.push_back(routes_.next_hop(static_cast<InterfaceId>(hop.interface), hop.via));
         }
-        routes_.add(route.vrf, route.to, Routes::Type::configured, route.metric, std::move(hops));
+        routes_.add(key.vrf, key.to, Routes::Type::configured, route->metric, std::move(hops));
     }
-    return {};
 }
 
 void Network::on_port_event(std::size_t port, PortEvent event) {
@@ -405,7 +415,7 @@ void Network::on_link_change(const Interface& interface) {
     if (interface.link->is_up()) {
         announcer_.start(interface.id);
     }
-    reselect_timer_.fire_in({});  // once for all the interfaces of a port
+    routes_.reselect();
 }
 
 }  // namespace isthmus

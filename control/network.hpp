@@ -64,6 +64,7 @@ private:
     Result<> add_link(InterfaceId id, const Underlays& underlays);
     void activate(const Interface& interface);
     void add_neighbors(const Interface& interface, const config::Interface& configured);
+    void add_routes();
     void publish(const Interface& interface);
     void on_link_change(const Interface& interface);
 
@@ -78,7 +79,6 @@ private:
     Neighbors neighbors_;
     Announcer announcer_;
     std::size_t next_vrf_;
-    Trigger reselect_timer_;
 };
 
 }  // namespace isthmus

@@ -21,7 +21,7 @@ if python.found()
       is_parallel: suite != 'system',
       timeout: 1800)
   endforeach
-  foreach name : ['cold-start', 'connections']
+  foreach name : ['cold-start', 'connections', 'load']
     benchmark(name, python,
       args: ['-B', files('bench' / name.underscorify() + '.py')],
       env: {'ISTHMUS': isthmus.full_path()},

@@ -3,14 +3,34 @@
 #include <algorithm>
 
 namespace isthmus {
+namespace {
+
+// About a millisecond's work, after which neighbours and the management socket have their turn.
+constexpr std::size_t prefixes_per_slice = 1024;
+
+}  // namespace
+
+Routes::Routes(const Services& services, const Interfaces& interfaces)
+    : tables_(services.tables), interfaces_(interfaces), reselect_timer_(services.loop, [this] { reselect_slice(); }) {}
 
 void Routes::add(std::size_t vrf, const Prefix& to, Type type, std::uint32_t metric, std::vector<NextHop> hops) {
     using Kind = NextHopGroup::Kind;
     const Kind kind = type == Type::local ? Kind::local : type == Type::broadcast ? Kind::broadcast : Kind::forward;
     const Key key{static_cast<std::uint16_t>(vrf), to};
-    routes_.emplace(key, Route{type, metric, acquire({kind, std::move(hops)})});
-    const auto [first, last] = routes_.equal_range(key);
-    select(first, last);
+    const Route route{type, metric, acquire({kind, std::move(hops)})};
+    auto first = routes_.lower_bound(key);
+    const bool is_known = first != routes_.end() && first->first == key;
+    const bool had_choice = is_known && has_choice(first);
+    if (is_known) {
+        routes_.emplace(key, route);  // behind the others
+    } else {
+        first = routes_.emplace_hint(first, key, route);
+    }
+    if (!had_choice && (is_known || route.hops->hops.size() > 1)) {
+        choices_.push_back(first);
+        outdated_choices_ += outdated_choices_ != 0 ? 1 : 0;  // it may stand in the way of a round that has begun
+    }
+    select(first);
 }
 
 void Routes::add_addresses(const Interface& interface) {
@@ -33,20 +53,39 @@ NextHop Routes::next_hop(InterfaceId interface, const std::optional<IpAddress>& 
     return {interface, interfaces_[interface].link->type() == LinkType::ipoib, via};
 }
 
+std::size_t Routes::GroupHash::operator()(const NextHopGroup& group) const {
+    auto hash = static_cast<std::uint64_t>(group.kind);
+    for (const NextHop& hop : group.hops) {
+        hash = Destination::neighbor(hop.interface, hop.via.value_or(IpAddress{})).hash(hash);
+    }
+    return hash;
+}
+
+bool Routes::has_choice(Iterator first) const {
+    const auto second = std::next(first);
+    return first->second.hops->hops.size() > 1 || (second != routes_.end() && second->first == first->first);
+}
+
 void Routes::reselect() {
-    for (auto first = routes_.begin(); first != routes_.end();) {
-        const auto last =
-            std::find_if(first, routes_.end(), [&](const auto& route) { return route.first != first->first; });
-        if (std::next(first) != last || first->second.hops->hops.size() > 1) {
-            select(first, last);
-        }
-        first = last;
+    outdated_choices_ = choices_.size();
+    reselect_timer_.fire_in({});
+}
+
+void Routes::reselect_slice() {
+    for (std::size_t count = 0; count < prefixes_per_slice && outdated_choices_ != 0; ++count, --outdated_choices_) {
+        select(choices_[next_choice_]);
+        next_choice_ = (next_choice_ + 1) % choices_.size();
+    }
+    if (outdated_choices_ != 0) {
+        reselect_timer_.fire_in({});
     }
 }
 
 // Links that are down are avoided while there is a choice. With none, the route stays, so that its packets do not
 // leak to a shorter prefix.
-void Routes::select(Iterator first, Iterator last) {
+void Routes::select(Iterator first) {
+    const auto last =
+        std::find_if(first, routes_.end(), [&](const auto& route) { return route.first != first->first; });
     const auto is_down = [&](const NextHop& hop) { return !interfaces_[hop.interface].link->is_up(); };
     const auto is_dead = [&](const Route& route) { return std::ranges::all_of(route.hops->hops, is_down); };
     const auto rank = [&](const auto& candidate) {

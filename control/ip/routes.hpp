@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 
 #include "control/ip/interface.hpp"
 
@@ -15,7 +16,12 @@ public:
         std::uint16_t vrf = 0;
         Prefix to;
 
-        auto operator<=>(const Key&) const = default;
+        bool operator==(const Key&) const = default;
+        /// The order of the fields, with the address compared as one number.
+        bool operator<(const Key& other) const {
+            return std::tuple{vrf, to_number(to.address.bytes), to.length} <
+                   std::tuple{other.vrf, to_number(other.to.address.bytes), other.to.length};
+        }
     };
     struct Route {
         Type type{};
@@ -24,14 +30,14 @@ public:
         const NextHopGroup* published = nullptr;  // those of its hops that are up, if it is the best route
     };
 
-    Routes(Tables& tables, const Interfaces& interfaces) : tables_(tables), interfaces_(interfaces) {}
+    Routes(const Services& services, const Interfaces& interfaces);
 
     void add(std::size_t vrf, const Prefix& to, Type type, std::uint32_t metric, std::vector<NextHop> hops);
     /// The local, broadcast and connected routes of its addresses.
     void add_addresses(const Interface& interface);
     NextHop next_hop(InterfaceId interface, const std::optional<IpAddress>& via) const;
 
-    /// After links have gone up or down.
+    /// After links have gone up or down. The work is done from the event loop, in slices.
     void reselect();
 
     const std::multimap<Key, Route>& all() const { return routes_; }
@@ -39,14 +45,27 @@ public:
 private:
     using Iterator = std::multimap<Key, Route>::iterator;
 
-    void select(Iterator first, Iterator last);
+    struct GroupHash {
+        std::size_t operator()(const NextHopGroup& group) const;
+    };
+
+    /// Whether the state of the links has a say in what is published for the prefix whose first route this is.
+    bool has_choice(Iterator first) const;
+    void reselect_slice();
+    void select(Iterator first);
     const NextHopGroup* acquire(NextHopGroup group);
     void release(const NextHopGroup* group);
 
     Tables& tables_;
     const Interfaces& interfaces_;
     std::multimap<Key, Route> routes_;
-    std::map<NextHopGroup, std::size_t> groups_;  // with the number of their users
+    std::unordered_map<NextHopGroup, std::size_t, GroupHash> groups_;  // with the number of their users
+    // The first route of each prefix with a choice. They are gone through in a circle, so that a link that keeps
+    // changing does not keep the last ones waiting.
+    std::vector<Iterator> choices_;
+    std::size_t next_choice_ = 0;
+    std::size_t outdated_choices_ = 0;
+    Trigger reselect_timer_;
 };
 
 }  // namespace isthmus

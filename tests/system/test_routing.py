@@ -7,6 +7,7 @@ from scapy.layers.inet6 import IPv6ExtHdrDestOpt
 
 from harness.packets import VERSIONS, IcmpError, forwarded, ip
 from harness.site import Site, addresses, interface_facing, lan_addresses
+from harness.waiting import wait_for_value
 
 ROUTES = """
 routes:
@@ -165,6 +166,34 @@ class TestBothVersions:
         newcomer.resolve(version)
         assert [row["interface"] for row in site.gateway.show("neighbors", address=newcomer.address[version])] == [
             "vlan10"]
+
+
+def test_routes_with_a_choice_leave_a_link_that_is_down_and_come_back(lab):
+    """There are more of them than the control thread goes through at a time."""
+    site, count = Site(lab), 1500
+    fabric, lan = site.node.address[4], site.host.address[4]
+    prefixes = [f"10.{number >> 8}.{number & 255}.0/24" for number in range(count)]
+    site.start({"routes": [{"to": "172.16.0.0/16", "via": [fabric, lan]},
+                           *({"to": to, "via": via, "metric": metric}
+                             for to in prefixes for via, metric in ((lan, 2), (fabric, 1)))]})
+
+    def active_metrics():
+        return Counter(row["metric"] for row in site.gateway.show("routes", type="static", active=True))
+
+    def assert_leaves_by(peer, destination, port=40000):
+        packet = site.host.udp(destination, port=port)
+        site.host.send(packet)
+        peer.expect_forwarded(packet)
+
+    for _ in range(2):
+        wait_for_value(active_metrics, {0: 1, 1: count})
+        assert_leaves_by(site.node, "10.5.219.1")
+        site.namespace.ip("link set node down")
+        wait_for_value(active_metrics, {0: 1, 2: count})
+        assert_leaves_by(site.host, "10.5.219.1")
+        for port in range(41000, 41016):
+            assert_leaves_by(site.host, "172.16.0.1", port)
+        site.namespace.ip("link set node up")
 
 
 def test_interfaces_and_ports_count_what_passes(lab):
