@@ -34,7 +34,8 @@ private:
 
     // In the order of EventClass. The bursts together fit the ring, which fills only if the control thread stalls.
     static constexpr std::array<Rate, event_class_count> rates{{{20'000, 320},
-                                                                {20'000, 256},
+                                                                {20'000, 240},
+                                                                {2000, 16},
                                                                 {20'000, 64},
                                                                 {100, 16},
                                                                 {10'000, 128},

@@ -14,6 +14,8 @@ constexpr Duration ask_interval = 500ms;
 constexpr Duration longest_hold = 10s;
 // For a free slot, before a destination that still waits has to give way.
 constexpr unsigned longest_search = 16;
+// Of one sender's open destinations. With more it is taken for a scan.
+constexpr unsigned few_destinations = 16;
 constexpr unsigned buffers_per_destination = limits::held_packets / 2;
 
 }  // namespace
@@ -30,6 +32,7 @@ void HoldQueue::drain(Slot& slot, Sink sink) {
         return;
     }
     slot_of_.erase(slot.key);
+    --open_by_sender_[slot.sender];
     buffer_count_ -= std::exchange(slot.buffers, 0);
     packet_count_.store(packet_count() - std::exchange(slot.size, 0), std::memory_order_relaxed);
     for (Node* node = std::exchange(slot.first, nullptr); node != nullptr;) {
@@ -42,7 +45,7 @@ void HoldQueue::drain(Slot& slot, Sink sink) {
 
 void HoldQueue::hold(const Destination& destination, const Packet& packet) {
     Slot* const known = slot_of_.find(destination);
-    Slot& slot = known != nullptr ? *known : open(destination, packet.origin);
+    Slot& slot = known != nullptr ? *known : open(destination, packet);
     // A message of a connection is a long chain, and the pools are sized by buffers.
     const unsigned buffers = std::min<unsigned>(packet.mbuf->nb_segs, buffers_per_destination);
     if (slot.size == limits::held_per_destination || slot.buffers + buffers > buffers_per_destination) {
@@ -87,33 +90,58 @@ void HoldQueue::tick() {
     }
 }
 
-HoldQueue::Slot& HoldQueue::open(const Destination& destination, Origin origin) {
+std::uint16_t HoldQueue::sender_of(const Packet& packet) const {
+    IpAddress source;
+    if (const auto* ipv4 = header_at<Ipv4Header>(head_of(packet.mbuf));
+        packet.type == EtherType::ipv4 && ipv4 != nullptr) {
+        source = IpAddress::from_ipv4(ipv4->source);
+    } else if (const auto* ipv6 = header_at<Ipv6Header>(head_of(packet.mbuf));
+               packet.type == EtherType::ipv6 && ipv6 != nullptr) {
+        source = ipv6->source;
+    }
+    return Destination::neighbor(packet.interface, source).hash(seed_) % open_by_sender_.size();
+}
+
+bool HoldQueue::is_rare(const Slot& slot) const {
+    return open_by_sender_[slot.sender] <= few_destinations;
+}
+
+HoldQueue::Slot& HoldQueue::open(const Destination& destination, const Packet& packet) {
     for (unsigned passed = 0; passed < longest_search && slots_[next_slot_].size != 0; ++passed) {
+        next_slot_ = (next_slot_ + 1) % slots_.size();
+    }
+    for (unsigned passed = 0; passed < longest_search && is_spared(slots_[next_slot_]); ++passed) {
         next_slot_ = (next_slot_ + 1) % slots_.size();
     }
     Slot& slot = slots_[next_slot_];
     next_slot_ = (next_slot_ + 1) % slots_.size();
     discard(slot, Drop::hold_queue_full);
     slot.key = destination;
-    slot.is_own = origin == Origin::local;
+    slot.is_own = packet.origin == Origin::local;
+    slot.sender = sender_of(packet);
+    ++open_by_sender_[slot.sender];
     slot.since = slot.ask_at = worker_.now();
     slot_of_.insert(slot);
     ask(slot);
     return slot;
 }
 
-void HoldQueue::make_room(unsigned buffers, const Slot& spared) {
+void HoldQueue::make_room(unsigned buffers, const Slot& taker) {
+    unsigned passed = 0;
     for (std::size_t index = next_slot_; buffer_count_ + buffers > limits::held_packets;
          index = (index + 1) % slots_.size()) {
-        if (&slots_[index] != &spared) {
+        if (is_spared(slots_[index]) && passed < longest_search) {
+            ++passed;
+        } else if (&slots_[index] != &taker) {
             discard(slots_[index], Drop::hold_queue_full);
         }
     }
 }
 
 void HoldQueue::ask(Slot& slot) {
-    const EventClass event_class = slot.is_own ? EventClass::own_miss : EventClass::miss;
-    if (const auto refusal = worker_.tell_control(event_class, event::Miss{slot.key}); !refusal) {
+    const auto tell = [&](EventClass event_class) { return !worker_.tell_control(event_class, event::Miss{slot.key}); };
+    if (slot.is_own ? tell(EventClass::own_miss)
+                    : (is_rare(slot) && tell(EventClass::rare_miss)) || tell(EventClass::miss)) {
         slot.ask_at = worker_.now() + worker_.cycles_in(ask_interval);
     }
 }

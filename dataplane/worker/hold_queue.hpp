@@ -14,7 +14,7 @@ public:
     explicit HoldQueue(Worker& worker);
 
     /// Asks the control thread for a destination that is new. When the queue is full an old destination gives way,
-    /// so that dead addresses cannot occupy it.
+    /// so that dead addresses cannot occupy it. Those of a sender that waits for many go first.
     void hold(const Destination& destination, const Packet& packet);
 
     /// Sends what is held for a destination that is in the tables. Anything newer must not be sent before this.
@@ -42,14 +42,19 @@ private:
         Node* last = nullptr;
         unsigned size = 0;
         unsigned buffers = 0;
-        bool is_own = false;  // asked for by a packet of ours, which a scan must not hold up
+        std::uint16_t sender = 0;  // of the first packet: a place in open_by_sender_
+        bool is_own = false;       // asked for by a packet of ours, which a scan must not hold up
         std::uint64_t since = 0;
         std::uint64_t ask_at = 0;
     };
 
-    Slot& open(const Destination& destination, Origin origin);
+    std::uint16_t sender_of(const Packet& packet) const;
+    /// Whether it was opened by a sender that waits for few destinations, and so is not scanning.
+    bool is_rare(const Slot& slot) const;
+    bool is_spared(const Slot& slot) const { return slot.size != 0 && is_rare(slot); }
+    Slot& open(const Destination& destination, const Packet& packet);
     /// The oldest destinations give way.
-    void make_room(unsigned buffers, const Slot& spared);
+    void make_room(unsigned buffers, const Slot& taker);
     void ask(Slot& slot);
     void discard(Slot& slot, Drop reason);
     template <class Sink>
@@ -59,6 +64,8 @@ private:
     DestinationMap<Slot> slot_of_;
     std::array<Slot, limits::held_destinations> slots_;  // used in turn, so the next is the oldest
     std::size_t next_slot_ = 0;
+    std::array<std::uint16_t, 1024> open_by_sender_{};  // slots in use, by a hash of the source address
+    std::uint64_t seed_ = random_seed();
     std::array<Node, limits::held_packets> nodes_;
     Node* free_nodes_ = nullptr;
     std::atomic<std::size_t> packet_count_{0};

@@ -62,6 +62,7 @@ using Event = std::variant<event::Arrived, event::Undeliverable, event::Miss, ev
 enum class EventClass : std::uint8_t {
     resolution,
     miss,
+    rare_miss,
     own_miss,
     group_query,
     local,
@@ -71,7 +72,7 @@ enum class EventClass : std::uint8_t {
     port_news,
     connection
 };
-inline constexpr std::size_t event_class_count = 10;
+inline constexpr std::size_t event_class_count = 11;
 
 namespace command {
 

@@ -1,4 +1,6 @@
 // The rules on buffers, misses and ownership.
+#include <thread>
+
 #include "dataplane/worker/worker.hpp"
 #include "tests/unit/dataplane/rig.hpp"
 
@@ -151,6 +153,52 @@ TEST_F(Forwarding, AScanIsBoundedAndDoesNotKeepOutALiveHost) {
         give_up();
     }
     EXPECT_EQ(dataplane.dropped(Drop::hold_queue_full) + dataplane.dropped(Drop::unresolved), scanned * each);
+}
+
+TEST_F(Forwarding, AScanCrowdsOutNeitherTheMissesNorThePacketsOfOtherSenders) {
+    std::uint32_t next_dead = 0xc6130000;
+    const auto scan = [&](unsigned addresses, unsigned each) {
+        for (; addresses != 0; --addresses) {
+            const Buffer frame = from_lan(udp(to_string(IpAddress::from_ipv4(next_dead++)), 0));
+            for (unsigned copy = 0; copy < each; ++copy) {
+                lan.inject(frame);
+            }
+            run();
+            take_events();
+        }
+    };
+    scan(limits::held_destinations, 1);
+    std::this_thread::sleep_for(std::chrono::milliseconds{10});  // refills the class that its first misses took
+    run();
+    // The worker's clock stands still between rounds, so the misses' rate limit stays used up.
+    Worker& worker = dataplane.worker(0);
+    constexpr std::uint8_t senders = 8;
+    while (!worker.tell_control(EventClass::miss, event::Miss{})) {
+    }
+    take_events();
+    for (std::uint8_t host = 2; host < 2 + senders; ++host) {
+        Buffer packet = udp("198.18.1." + std::to_string(host), host);
+        store(&packet[offsetof(Ipv4Header, source)], ip("198.18.0." + std::to_string(host)).ipv4());
+        worker.holds().hold(Destination::neighbor(ib0, ip("198.18.1." + std::to_string(host))),
+                            {.mbuf = copy_to_mbuf(packet, lan.port().device().pool().get()).release(),
+                             .interface = eth0,
+                             .type = EtherType::ipv4});
+    }
+    // Senders are told apart by a hash with a random seed, so one or two may be taken for the scanner.
+    const auto nearly_all = SizeIs(testing::Ge(senders - 2));
+    EXPECT_THAT(only<event::Miss>(take_events()), nearly_all);
+
+    scan(2 * limits::held_destinations, 1);  // runs out of destinations
+    scan(2 * limits::held_destinations, 3);  // runs out of buffers
+    for (std::uint8_t host = 2; host < 2 + senders; ++host) {
+        add_fabric_host(host);
+        dataplane.channel().settle(Destination::neighbor(ib0, ip("198.18.1." + std::to_string(host))));
+    }
+    run();
+    EXPECT_THAT(marks(), nearly_all);
+    while (dataplane.held_packets(0) != 0) {
+        give_up();
+    }
 }
 
 TEST_F(Forwarding, AnUnresolvedPacketIsReportedToItsSender) {
