@@ -12,16 +12,23 @@ from harness.namespace import transfer
 from harness.network import Network
 from harness.packets import VERSIONS, forwarded
 from harness.peers import EthernetPeer
-from harness.site import Site
+from harness.site import Site, addresses, interface_facing
 
 WORKERS, FLOWS, PACKETS_IN_FLIGHT = 3, 32, 256
 LINKS = "ethernet", "ipoib"
+JOBS = "route", "encap", "decap"
 
 
 @pytest.fixture(scope="module", params=[1, 2, 4], ids="{}-queues".format)
 def site(shared_lab, request):
     with shared_lab.nested() as lab:
-        started = Site(lab, queues=request.param).start(workers(WORKERS), "neighbor-cache: {retransmit-time: 10s}")
+        started = Site(lab, queues=request.param)
+        routed = started.host.but(vlan=7, address=addresses("198.18.7", "2001:db8:7", 2),
+                                  gateway_address=addresses("198.18.7", "2001:db8:7", 1))
+        started.start(workers(WORKERS), "neighbor-cache: {retransmit-time: 10s}",
+                      {"interfaces": {"eth7": {"port": "lan", "vlan": 7} | interface_facing(routed)}})
+        started.jobs = {"route": (started.host, routed), "encap": started.sides("ethernet"),
+                        "decap": started.sides("ipoib")}
         started.queues = request.param
         yield started
 
@@ -37,12 +44,12 @@ def sender_stays_on_one_cpu():
 class Flows:
     """Packets of many flows, interleaved."""
 
-    def __init__(self, sender, receiver, count):
+    def __init__(self, sender, receiver, count, flows=FLOWS):
         self.receiver = receiver
         self.frames = []
         self.flow_of = {}
         for index in range(count):
-            flow = index % FLOWS
+            flow = index % flows
             packet = sender.udp(receiver.address[4], port=41000 + flow)
             self.frames.append(self.frame(sender, packet, flow))
             self.flow_of[forwarded(packet)] = flow
@@ -67,9 +74,9 @@ class Flows:
         assert self.by_flow(arrived) == self.by_flow(self.flow_of)
 
 
-@pytest.mark.parametrize("link", LINKS)
-def test_flows_keep_their_order_and_lose_nothing(site, link):
-    sender, receiver = site.sides(link)
+@pytest.mark.parametrize("job", JOBS)
+def test_flows_keep_their_order_and_lose_nothing(site, job):
+    sender, receiver = site.jobs[job]
     flows = Flows(sender, receiver, PACKETS_IN_FLIGHT)
     with site.gateway.dropping_nothing():
         for _ in range(10):
@@ -98,6 +105,17 @@ def test_every_queue_is_served_and_the_work_is_shared(site):
     shares = [row["packets"] - earlier for row, earlier in zip(site.gateway.show("workers"), before)]
     assert sum(shares) == 2 * FLOWS and sum(share > 0 for share in shares) > 1
     assert {(row["rx_queues"], row["tx_queues"]) for row in site.gateway.show("ports")} == {(site.queues, site.queues)}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_flows_of_one_job_reach_as_many_workers_as_there_are_queues(site, job):
+    """The kernel's hash has a random key. With so many flows it leaves no queue without one."""
+    flows = Flows(*site.jobs[job], count=128, flows=128)
+    before = [row["packets"] for row in site.gateway.show("workers")]
+    site.jobs[job][0].wire.send(*flows.frames)
+    flows.assert_arrival_in_order()
+    shares = [row["packets"] - earlier for row, earlier in zip(site.gateway.show("workers"), before)]
+    assert sum(shares) == len(flows.frames) and sum(share > 0 for share in shares) == min(site.queues, WORKERS)
 
 
 def test_workers_are_pinned(site):
