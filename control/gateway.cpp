@@ -1,5 +1,7 @@
 #include "control/gateway.hpp"
 
+#include <rte_cycles.h>
+
 #include <algorithm>
 
 #include "control/log.hpp"
@@ -77,6 +79,10 @@ Result<std::unique_ptr<Gateway>> Gateway::start(const config::Config& config, Ev
     // What can be answered locally is, before the first packet needs it.
     gateway->poll_ports();
     loop.run_posted();
+    for (std::size_t worker = 0; worker < gateway->dataplane_.worker_count(); ++worker) {
+        gateway->load_meters_.emplace_back(gateway->dataplane_.counters(worker), rte_rdtsc());
+    }
+    gateway->load_timer_.fire_in(LoadMeter::interval);
     gateway->dataplane_.start();
     gateway->started_ = true;
     return gateway;
@@ -91,7 +97,8 @@ Gateway::Gateway(const config::Config& config, EventLoop& loop, std::unique_ptr<
       rping_(std::make_unique<RpingService>(loop, *this)),
       dispatcher_(loop, dataplane_, network_, [this] { poll_ports(); }),
       port_timer_(loop, [this] { poll_ports(); }),
-      closing_timer_(loop, [this] { poll_closing(); }) {}
+      closing_timer_(loop, [this] { poll_closing(); }),
+      load_timer_(loop, [this] { sample_loads(); }) {}
 
 Gateway::~Gateway() {
     dataplane_.stop();
@@ -113,6 +120,17 @@ void Gateway::poll_closing() {
         loop_.stop();
     }
     closing_timer_.fire_in(std::chrono::milliseconds{2});
+}
+
+LoadMeter::Load Gateway::load_of(std::size_t worker) const {
+    return load_meters_.at(worker).load(rte_rdtsc());
+}
+
+void Gateway::sample_loads() {
+    for (LoadMeter& meter : load_meters_) {
+        meter.sample(rte_rdtsc());
+    }
+    load_timer_.fire_in(LoadMeter::interval);
 }
 
 Result<> Gateway::build() {

@@ -5,6 +5,7 @@
 #include "control/dispatcher.hpp"
 #include "control/network.hpp"
 #include "dataplane/dpdk/eal.hpp"
+#include "dataplane/worker/load_meter.hpp"
 
 namespace isthmus {
 
@@ -28,6 +29,7 @@ public:
     const config::Config& config() const { return config_; }
     bool uses_hugepages() const { return eal_->uses_hugepages(); }
     const Dataplane& dataplane() const { return dataplane_; }
+    LoadMeter::Load load_of(std::size_t worker) const;
     const std::vector<OpenPort>& ports() const { return ports_; }
     const Network& network() const { return network_; }
     Network& network() { return network_; }
@@ -40,6 +42,7 @@ private:
     void receive_mads(FabricPort& port);
     void log_event(std::size_t index, PortEvent event) const;
     void poll_closing();
+    void sample_loads();
 
     const config::Config& config_;
     EventLoop& loop_;
@@ -52,6 +55,8 @@ private:
     Trigger port_timer_;
     std::vector<std::unique_ptr<Trigger>> port_news_;
     Trigger closing_timer_;
+    std::vector<LoadMeter> load_meters_;  // by worker
+    Trigger load_timer_;
     std::optional<Instant> stop_by_;
     bool started_ = false;
 };

@@ -1,5 +1,7 @@
 #include "control/management/topics.hpp"
 
+#include <cmath>
+
 #include "control/gateway.hpp"
 #include "control/ipoib/ipoib_link.hpp"
 #include "dataplane/verbs/verbs_port.hpp"
@@ -18,6 +20,11 @@ Row vlan_or_null(VlanId vlan) {
 
 Row lid_or_null(Lid lid) {
     return lid == Lid{} ? Row() : Row(lid.value);
+}
+
+/// To the nearest of `steps` in a unit.
+Row rounded_or_null(std::optional<double> value, double steps) {
+    return value ? Row(std::round(*value * steps) / steps) : Row();
 }
 
 Row abilities_of(const OpenPort& port) {
@@ -324,10 +331,15 @@ void list_drops(const Gateway& gateway, const RowSink& emit) {
 void list_workers(const Gateway& gateway, const RowSink& emit) {
     for (std::size_t worker = 0; worker < gateway.dataplane().worker_count(); ++worker) {
         const WorkerCounters& counters = gateway.dataplane().counters(worker);
+        const LoadMeter::Load load = gateway.load_of(worker);
         emit({{"worker", worker},
               {"cpu", gateway.config().cpus.workers[worker]},
+              {"busy_share", rounded_or_null(load.busy_share, 1000)},
+              {"cycles_per_packet", rounded_or_null(load.cycles_per_packet, 10)},
+              {"burst_size", rounded_or_null(load.burst_size, 10)},
               {"packets", counters.packets.get()},
               {"bursts", counters.bursts.get()},
+              {"handed_packets", counters.handed_packets.get()},
               {"busy_cycles", counters.busy_cycles.get()},
               {"events", counters.events.get()},
               {"commands", counters.commands.get()},

@@ -33,7 +33,7 @@ Queues::Queues(const Device& device)
 
 std::span<rte_mbuf*> Queues::receive(Worker& worker, std::span<rte_mbuf*> space) {
     Share& share = shares_[worker.index()];
-    worker.note_work(
+    worker.note_handed(
         handover_.drain(worker.index(), [&](std::span<rte_mbuf*> frames) { send(worker, share, frames); }));
     // Vector drivers deliver nothing into a remainder of a few places, so one queue fills the burst.
     std::size_t count = 0;

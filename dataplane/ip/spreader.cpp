@@ -58,7 +58,7 @@ void Spreader::spread(Worker& worker, std::span<Packet> packets) {
 }
 
 void Spreader::collect(Worker& worker) {
-    worker.note_work(handover_.drain(worker.index(), [&](std::span<Packet> packets) { ip_input(worker, packets); }));
+    worker.note_handed(handover_.drain(worker.index(), [&](std::span<Packet> packets) { ip_input(worker, packets); }));
 }
 
 }  // namespace isthmus

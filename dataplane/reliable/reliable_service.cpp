@@ -100,8 +100,9 @@ void ReliableService::collect(Worker& worker, Burst<Completion>& completions) {
             set->receive(worker, packet, completions);
         }
     };
-    worker.note_work(packets_.drain(worker.index(), receive_all, burst_size));
-    worker.note_work(messages_.drain(worker.index(), [&](std::span<SendRequest> requests) { post(worker, requests); }));
+    worker.note_handed(packets_.drain(worker.index(), receive_all, burst_size));
+    worker.note_handed(
+        messages_.drain(worker.index(), [&](std::span<SendRequest> requests) { post(worker, requests); }));
 }
 
 void ReliableService::send(Worker& worker) {

@@ -94,7 +94,7 @@ VerbsPort::~VerbsPort() {
 }
 
 void VerbsPort::poll(Worker& worker, Burst<Completion>& completions) {
-    worker.note_work(
+    worker.note_handed(
         handover_.drain(worker.index(), [&](std::span<SendRequest> requests) { post_send(worker, requests); }));
     // Each is first in turn, as a burst has no room for all.
     Share& share = shares_[worker.index()];

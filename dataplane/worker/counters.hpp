@@ -48,6 +48,7 @@ struct WorkerCounters {
 
     Counter packets;  // from devices
     Counter bursts;
+    Counter handed_packets;  // from other workers
     Counter busy_cycles;
     Counter events;
     Counter commands;

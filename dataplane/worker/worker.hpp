@@ -52,6 +52,12 @@ public:
             counters_.bursts.add();
         }
     }
+    void note_handed(std::size_t packets) {
+        if (packets != 0) {
+            note_work(packets);
+            counters_.handed_packets.add(packets);
+        }
+    }
     InterfaceCounters& traffic(InterfaceId interface) {
         return counters_.interfaces[static_cast<std::size_t>(interface)];
     }

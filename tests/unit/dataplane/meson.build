@@ -2,6 +2,7 @@ unit_tests += {'dataplane': [
   files(
     'fabric_test.cpp',
     'forwarding_test.cpp',
+    'load_meter_test.cpp',
     'reliable_test.cpp',
     'rig.cpp',
     'tables_test.cpp',
