@@ -28,6 +28,7 @@ Eal::Settings eal_settings(const config::Config& config) {
                            .worker_cpus = config.cpus.workers,
                            .memory = Gateway::memory_for(config),
                            .needs_pci = needs_of_ports(config).pci,
+                           .needs_physical_addresses = needs_of_ports(config).physical_addresses,
                            .extra_arguments = config.eal,
                            .log = [](std::string_view line) { log::debug("DPDK: {}", line); }};
     if (config.hugepages != config::Hugepages::automatic) {

@@ -1,10 +1,15 @@
 #include "control/ports.hpp"
 
+#include <rte_eal.h>
+#include <rte_mempool.h>
+
 #include <algorithm>
+#include <set>
 
 #include "control/log.hpp"
 #include "dataplane/fabric/ib_lab_port.hpp"
 #include "dataplane/fabric/roce_port.hpp"
+#include "dataplane/kernel/sysfs.hpp"
 #include "dataplane/verbs/verbs_port.hpp"
 
 namespace isthmus {
@@ -57,14 +62,72 @@ unsigned buffers_in_fabrics(const config::Config& config) {
     return count;
 }
 
+/// Connections send and receive their messages as chains. Otherwise only fragments and multicast copies are.
+bool chains_are_rare(const config::Config& config) {
+    return std::ranges::none_of(config.interfaces, [](const config::Interface& interface) {
+        return interface.ipoib && interface.ipoib->is_connected;
+    });
+}
+
 DeviceSettings device_settings(const config::Config& config, const config::Port& port) {
-    return {port.device,
-            port.mac,
-            port.mtu,
-            port.workers,
-            config.cpus.workers.size(),
-            port.queues,
-            buffers_in_fabrics(config)};
+    return {.device = port.device,
+            .mac = port.mac,
+            .mtu = port.mtu,
+            .workers = port.workers,
+            .worker_count = config.cpus.workers.size(),
+            .queues = port.queues,
+            .in_adapters = buffers_in_fabrics(config),
+            .chains_are_rare = chains_are_rare(config)};
+}
+
+/// A NIC's fast free needs all that it sends to come from one pool. That pool holds what the ports' own would hold
+/// together, so a stalled port still cannot starve the others. An RDMA adapter always has its own.
+std::optional<Pool::Shape> common_pool_shape(const config::Config& config) {
+    const auto is_nic = [](const config::Port& port) { return Driver{port.device}.is_pci(); };
+    if (!chains_are_rare(config) || std::ranges::count(config.ports, PortType::verbs, &config::Port::type) != 0 ||
+        std::ranges::none_of(config.ports, is_nic)) {
+        return std::nullopt;
+    }
+    Pool::Shape all;
+    for (const config::Port& port : config.ports) {
+        const Pool::Shape own = device_settings(config, port).pool_shape();
+        all = {all.count + own.count, std::max(all.data_size, own.data_size)};
+    }
+    return all;
+}
+
+/// Null also if the NICs are on several NUMA nodes, where local buffers are worth more.
+std::shared_ptr<const Pool> make_common_pool(const config::Config& config) {
+    std::set<int> nodes;
+    for (const config::Port& port : config.ports) {
+        if (const auto node = Driver{port.device}.numa_node()) {
+            nodes.insert(static_cast<int>(*node));
+        }
+    }
+    const auto shape = common_pool_shape(config);
+    if (!shape || nodes.size() > 1) {
+        return nullptr;
+    }
+    return std::make_shared<Pool>(*shape, nodes.empty() ? SOCKET_ID_ANY : *nodes.begin());
+}
+
+void warn_of_distance(const config::Config& config, const config::Port& port, const Pool& pool, unsigned node) {
+    const std::string folder = fmt::format("/sys/devices/system/node/node{}", node);
+    if (rte_eal_has_hugepages() != 0 && pool.get()->socket_id != static_cast<int>(node)) {
+        log::warning(
+            "port {}: its device is on NUMA node {}, which has too few hugepages for its buffers; for speed, raise "
+            "{}/hugepages/hugepages-2048kB/nr_hugepages",
+            port.name, node, folder);
+    }
+    const std::vector<unsigned> near = kernel::read_list(folder + "/cpulist");
+    const auto far = std::ranges::find_if(
+        port.workers, [&](std::size_t worker) { return std::ranges::count(near, config.cpus.workers[worker]) == 0; });
+    if (!near.empty() && far != port.workers.end()) {
+        log::warning(
+            "port {}: its device is on NUMA node {}, and its worker on CPU {} is not; for speed, choose its `workers` "
+            "from {}",
+            port.name, node, config.cpus.workers[*far], kernel::read_line(folder + "/cpulist"));
+    }
 }
 
 Result<OpenPort> open_adapter(const config::Config& config, const config::Port& port, Dataplane& dataplane) {
@@ -76,17 +139,24 @@ Result<OpenPort> open_adapter(const config::Config& config, const config::Port& 
     }
     OpenPort open{.verbs = opened->get(), .gids = (*opened)->mirror().indexes()};
     open.fabric = std::move(*opened);
+    if (const auto adapter = verbs::Adapter::open(port.adapter)) {
+        open.numa_node = (*adapter)->numa_node();
+    }
     return open;
 }
 
-Result<OpenPort> open_device(const config::Config& config, const config::Port& port, Dataplane& dataplane) {
-    auto device = Device::open(device_settings(config, port));
+Result<OpenPort> open_device(const config::Config& config, const config::Port& port, Dataplane& dataplane,
+                             std::shared_ptr<const Pool> common_pool) {
+    DeviceSettings settings = device_settings(config, port);
+    settings.common_pool = std::move(common_pool);
+    auto device = Device::open(settings);
     if (!device) {
         return tl::unexpected(port_error(config, port, device.error()));
     }
     Reclaimer& reclaimer = dataplane.tables().reclaimer;
-    OpenPort open{.ethernet =
-                      std::make_unique<EthernetPort>(dataplane.next_port_index(), std::move(*device), reclaimer)};
+    OpenPort open{
+        .ethernet = std::make_unique<EthernetPort>(dataplane.next_port_index(), std::move(*device), reclaimer),
+        .numa_node = Driver{port.device}.numa_node()};
     if (port.type == PortType::ib_lab) {
         auto lab = std::make_unique<IbLabPort>(*open.ethernet, reclaimer, dataplane.channel(),
                                                reliable_settings(config, port));
@@ -153,32 +223,41 @@ ReliableSettings reliable_settings(const config::Config& config, const config::P
 
 PortNeeds needs_of_ports(const config::Config& config) {
     PortNeeds needs{.in_send_queues = buffers_in_fabrics(config)};
+    std::size_t own_pools = 0;
     for (const config::Port& port : config.ports) {
         if (port.type == PortType::verbs) {
             needs.memory += verbs_settings(config, port, buffers_in_fabrics(config)).memory();
             continue;
         }
         const DeviceSettings device = device_settings(config, port);
-        needs.memory += device.pool_shape().memory();
+        own_pools += device.pool_shape().memory();
         needs.memory += port.link_layer ? connection_owners(config, port).memory(config.cpus.workers.size()) : 0;
         needs.in_send_queues += device.buffers_in_queues();
         needs.pci |= Driver{port.device}.is_pci();
+        needs.physical_addresses |= Driver{port.device}.needs_physical_addresses();
     }
+    const auto common = common_pool_shape(config);
+    needs.memory += std::max(own_pools, common ? common->memory() : 0);
     return needs;
 }
 
 Result<> check_port(const config::Config& config, const config::Port& port) {
     const Result<> usable = port.type == PortType::verbs
                                 ? verbs::Adapter::open(port.adapter).map([](const auto& /*adapter*/) {})
-                                : Driver{port.device}.check(port.mtu);
+                                : Driver{port.device}.check(port.mtu, port.type == PortType::roce);
     return usable.map_error([&](const Error& cause) { return port_error(config, port, cause); });
 }
 
 Result<> open_ports(const config::Config& config, Dataplane& dataplane, std::vector<OpenPort>& ports) {
+    const std::shared_ptr<const Pool> common_pool = make_common_pool(config);
     for (const config::Port& port : config.ports) {
-        auto opened = (port.type == PortType::verbs ? open_adapter : open_device)(config, port, dataplane);
+        auto opened = port.type == PortType::verbs ? open_adapter(config, port, dataplane)
+                                                   : open_device(config, port, dataplane, common_pool);
         if (!opened) {
             return failure_of(opened);
+        }
+        if (opened->numa_node) {
+            warn_of_distance(config, port, opened->pool(), *opened->numa_node);
         }
         if (opened->fabric) {
             opened->ipoib =

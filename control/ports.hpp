@@ -16,8 +16,9 @@ struct OpenPort {
     std::unique_ptr<EthernetPort> ethernet;
     std::unique_ptr<FabricPort> fabric;
     std::unique_ptr<IpoibPort> ipoib;
-    VerbsPort* verbs = nullptr;  // the fabric, if it is an adapter
-    std::vector<GidIndex> gids;  // in the order of the configuration
+    VerbsPort* verbs = nullptr;         // the fabric, if it is an adapter
+    std::vector<GidIndex> gids;         // in the order of the configuration
+    std::optional<unsigned> numa_node;  // of its NIC or adapter
 
     bool is_infiniband() const { return fabric && fabric->link_layer() == LinkLayer::infiniband; }
     Port& top() const { return ipoib ? static_cast<Port&>(*ipoib) : *ethernet; }
@@ -34,6 +35,7 @@ struct PortNeeds {
     std::size_t memory = 0;
     unsigned in_send_queues = 0;  // buffers that the devices may keep
     bool pci = false;
+    bool physical_addresses = false;
 };
 
 ReliableSettings reliable_settings(const config::Config& config, const config::Port& port);

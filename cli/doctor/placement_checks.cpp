@@ -22,7 +22,7 @@ void check_workers(Examination& exam, const config::Port& port, unsigned node) {
     }
 }
 
-/// A port's pool is made on its device's node and nowhere else.
+/// A pool goes elsewhere if its device's node has no room, but a driver may insist on that node for its own data.
 void check_buffers(Examination& exam, const config::Port& port, unsigned node) {
     const std::size_t free = exam.machine.nodes.at(node).free_hugepage_bytes;
     // With none anywhere, the machine's own finding says it all.
@@ -31,7 +31,7 @@ void check_buffers(Examination& exam, const config::Port& port, unsigned node) {
         return;
     }
     exam.add(free == 0 ? Status::problem : Status::warning, "hugepages", subject_of(port),
-             fmt::format("its buffers must be on node {}, which has {} MiB free; the whole gateway needs {} MiB", node,
+             fmt::format("its buffers belong on node {}, which has {} MiB free; the whole gateway needs {} MiB", node,
                          free >> 20, (exam.plan->memory >> 20) + 1),
              fmt::format("raise /sys/devices/system/node/node{}/hugepages/hugepages-2048kB/nr_hugepages", node));
 }

@@ -47,8 +47,9 @@ Row abilities_of(const OpenPort& port) {
 Row describe(const Device& device) {
     return {{"driver", device.driver_name()},
             {"mac", to_string(device.mac())},
-            {"rx_queues", device.rx_queues()},
-            {"tx_queues", device.tx_queues()}};
+            {"rx_queues", device.plan().rx_queues},
+            {"tx_queues", device.plan().tx_queues},
+            {"offloads", device.plan().offloads()}};
 }
 
 Row describe(const VerbsPort& port) {
@@ -142,6 +143,8 @@ void list_ports(const Gateway& gateway, const RowSink& emit) {
                 {"supports", abilities_of(port)},
                 {"rx_queues", nullptr},
                 {"tx_queues", nullptr},
+                {"offloads", nullptr},
+                {"numa_node", port.numa_node ? Row(*port.numa_node) : Row()},
                 {"rx_packets", statistics.rx_packets},
                 {"rx_bytes", statistics.rx_bytes},
                 {"tx_packets", statistics.tx_packets},

@@ -66,6 +66,10 @@ std::vector<std::string> arguments_for(const Eal::Settings& settings, bool hugep
                })) {
         add({"--no-pci"});
     }
+    // Having seen no device, DPDK would guess, and it takes any IOMMU group as a sign that virtual addresses will do.
+    if (settings.needs_physical_addresses) {
+        add({"--iova-mode=pa"});
+    }
     add(settings.extra_arguments);
     return arguments;
 }
@@ -79,6 +83,12 @@ Result<std::unique_ptr<Eal>> Eal::start(Settings settings) {
         return fail(
             "{} MiB of hugepages are needed and {} MiB are free; reserve more (sysctl vm.nr_hugepages), or set "
             "`hugepages: auto`",
+            settings.memory / mebibyte + 1, available / mebibyte);
+    }
+    if (!hugepages && settings.needs_physical_addresses) {
+        return fail(
+            "without an IOMMU a PCI device needs {} MiB of hugepages, and {} MiB are free; reserve enough (sysctl "
+            "vm.nr_hugepages) and leave `hugepages` on, or turn the IOMMU on and use vfio-pci",
             settings.memory / mebibyte + 1, available / mebibyte);
     }
     log_sink().forward = std::move(settings.log);

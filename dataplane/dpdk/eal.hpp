@@ -19,6 +19,7 @@ public:
         std::optional<bool> hugepages;  // absent: if enough are free
         std::size_t memory = 0;         // bytes
         bool needs_pci = false;
+        bool needs_physical_addresses = false;
         std::vector<std::string> extra_arguments;
         std::function<void(std::string_view line)> log;
     };

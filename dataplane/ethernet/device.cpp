@@ -5,6 +5,7 @@
 #include <rte_ethdev.h>
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "dataplane/dpdk/eal.hpp"
@@ -75,7 +76,8 @@ Device::Device(const DeviceSettings& settings, std::uint16_t id, PacketSockets s
       driver_(settings.device),
       id_(id),
       sockets_(std::move(sockets)),
-      pool_(settings.pool_shape(), rte_eal_has_hugepages() != 0 ? rte_eth_dev_socket_id(id) : SOCKET_ID_ANY) {
+      pool_(settings.common_pool ? settings.common_pool
+                                 : std::make_shared<Pool>(settings.pool_shape(), rte_eth_dev_socket_id(id))) {
     rte_ether_addr own{};
     rte_eth_macaddr_get(id_, &own);
     mac_ = settings.mac.value_or(load<MacAddress>(own.addr_bytes));
@@ -101,39 +103,18 @@ Result<> Device::configure() {
         return fail("the device has no usable MAC; give the port a `mac`");
     }
 
-    const std::uint16_t wanted =
-        driver_.has_fixed_queues()
-            ? UINT16_MAX
-            : settings_.queues.value_or(driver_.prefers_one_queue() ? 1 : settings_.workers.size());
-    rx_queues_ = std::min(wanted, info.max_rx_queues);
-    tx_queues_ = std::min(wanted, info.max_tx_queues);
-    if (settings_.queues && rx_queues_ != *settings_.queues) {
-        return fail("`queues` is {}, and the device has {}; change one to match", *settings_.queues, rx_queues_);
+    const Result<DevicePlan> plan = plan_device(info, settings_);
+    if (!plan) {
+        return failure_of(plan);
     }
-
-    rte_eth_conf conf{};
-    if ((info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) != 0) {
-        conf.txmode.offloads |= RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
-        most_segments_ = std::max<std::uint16_t>(info.tx_desc_lim.nb_mtu_seg_max, 1);
-    }
-    if (!driver_.is_software()) {
-        conf.rxmode.mtu = std::max<std::uint16_t>(settings_.mtu, RTE_ETHER_MTU);
-        const unsigned longest =
-            std::min<unsigned>(info.max_mtu, info.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
-        if (settings_.mtu > longest) {
-            return fail("mtu {} is more than the {} driver carries ({}); lower it", settings_.mtu, driver_name_,
-                        longest);
-        }
-        conf.rx_adv_conf.rss_conf.rss_hf =
-            info.flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_TCP);
-        conf.rxmode.mq_mode = conf.rx_adv_conf.rss_conf.rss_hf != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE;
-    }
-    if (const int status = rte_eth_dev_configure(id_, rx_queues_, tx_queues_, &conf); status != 0) {
-        return fail("the {} driver refuses {} queues with mtu {}: {}", driver_name_, rx_queues_, settings_.mtu,
+    plan_ = *plan;
+    const rte_eth_conf conf = plan_.configuration();
+    if (const int status = rte_eth_dev_configure(id_, plan_.rx_queues, plan_.tx_queues, &conf); status != 0) {
+        return fail("the {} driver refuses {} queues with mtu {}: {}", driver_name_, plan_.rx_queues, settings_.mtu,
                     cause_of(status));
     }
     // Some drivers act on the MTU only when it is set a second time, this way.
-    const int status = conf.rxmode.mtu > RTE_ETHER_MTU ? rte_eth_dev_set_mtu(id_, conf.rxmode.mtu) : 0;
+    const int status = plan_.mtu > RTE_ETHER_MTU ? rte_eth_dev_set_mtu(id_, plan_.mtu) : 0;
     if (status != 0 && status != -ENOTSUP) {
         return fail("the {} driver refuses mtu {} ({}); lower it", driver_name_, settings_.mtu, cause_of(status));
     }
@@ -144,11 +125,11 @@ Result<> Device::start() {
     std::uint16_t rx_size = descriptors;
     std::uint16_t tx_size = descriptors;
     int status = rte_eth_dev_adjust_nb_rx_tx_desc(id_, &rx_size, &tx_size);
-    const auto socket = static_cast<unsigned>(rte_eth_dev_socket_id(id_));
-    for (std::uint16_t queue = 0; status == 0 && queue < rx_queues_; ++queue) {
-        status = rte_eth_rx_queue_setup(id_, queue, rx_size, socket, nullptr, pool_.get());
+    const auto socket = static_cast<unsigned>(pool_->get()->socket_id);  // the device's node, if that has memory
+    for (std::uint16_t queue = 0; status == 0 && queue < plan_.rx_queues; ++queue) {
+        status = rte_eth_rx_queue_setup(id_, queue, rx_size, socket, nullptr, pool_->get());
     }
-    for (std::uint16_t queue = 0; status == 0 && queue < tx_queues_; ++queue) {
+    for (std::uint16_t queue = 0; status == 0 && queue < plan_.tx_queues; ++queue) {
         status = rte_eth_tx_queue_setup(id_, queue, tx_size, socket, nullptr);
     }
     if (status == 0) {
@@ -160,6 +141,9 @@ Result<> Device::start() {
     // Starting restores the driver's own MAC, so these come after it.
     rte_eth_dev_info info{};
     rte_eth_dev_info_get(id_, &info);
+    if (plan_.rss_types != 0 && !std::has_single_bit(plan_.rx_queues)) {
+        spread_evenly(info.reta_size);
+    }
     driver_.separate_kernel_mac(info.if_index, mac_);
     accept(mac_);
     if (driver_.is_software() || rte_eth_allmulticast_enable(id_) != 0) {
@@ -168,10 +152,24 @@ Result<> Device::start() {
     return {};
 }
 
-void Device::accept(const MacAddress& mac) {
+// A driver's own redirection table may reach only a power of two of the queues. It stays if it cannot be replaced.
+void Device::spread_evenly(std::uint16_t table_size) const {
+    std::vector<rte_eth_rss_reta_entry64> table((table_size + RTE_ETH_RETA_GROUP_SIZE - 1) / RTE_ETH_RETA_GROUP_SIZE);
+    for (unsigned entry = 0; entry < table_size; ++entry) {
+        rte_eth_rss_reta_entry64& group = table[entry / RTE_ETH_RETA_GROUP_SIZE];
+        group.mask |= std::uint64_t{1} << entry % RTE_ETH_RETA_GROUP_SIZE;
+        group.reta[entry % RTE_ETH_RETA_GROUP_SIZE] = entry % plan_.rx_queues;
+    }
+    if (!table.empty()) {
+        rte_eth_dev_rss_reta_update(id_, table.data(), table_size);
+    }
+}
+
+void Device::accept(const MacAddress& mac, VlanId vlan) {
     auto address = load<rte_ether_addr>(mac.bytes.data());
-    const bool filtered =
-        !driver_.is_software() && !mac.is_multicast() && rte_eth_dev_mac_addr_add(id_, &address, 0) == 0;
+    const bool filtered = !driver_.is_software() && !mac.is_multicast() &&
+                          rte_eth_dev_mac_addr_add(id_, &address, 0) == 0 &&
+                          (!plan_.filters_vlans || rte_eth_dev_vlan_filter(id_, vlan.value, 1) == 0);
     if (!filtered && rte_eth_promiscuous_get(id_) != 1) {
         made_promiscuous_ = rte_eth_promiscuous_enable(id_) == 0;
     }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "dataplane/dpdk/pool.hpp"
+#include "dataplane/ethernet/device_plan.hpp"
 #include "dataplane/ethernet/driver.hpp"
 #include "dataplane/ethernet/packet_sockets.hpp"
 #include "dataplane/port_statistics.hpp"
@@ -18,6 +19,9 @@ struct DeviceSettings {
     std::size_t worker_count = 1;      // of the gateway
     std::optional<std::uint16_t> queues;
     unsigned in_adapters = 0;  // buffers that adapters' send queues and reliable connections may keep
+    bool chains_are_rare = false;
+    /// If every port of the gateway receives into one pool. Otherwise the device makes its own.
+    std::shared_ptr<const Pool> common_pool;
 
     /// How many buffers its queues may keep, each way. A NIC frees a sent one only when it needs the descriptor.
     unsigned buffers_in_queues() const;
@@ -34,8 +38,8 @@ public:
 
     void stop();
 
-    /// Lets frames for `mac` through, by a filter or else by letting everything through. Workers filter in any case.
-    void accept(const MacAddress& mac);
+    /// Lets such frames through, by filters or else by letting everything through. Workers filter in any case.
+    void accept(const MacAddress& mac, VlanId vlan = {});
 
     bool link_is_up() const;
     PortStatistics statistics() const;
@@ -44,27 +48,23 @@ public:
     std::uint16_t id() const { return id_; }
     const std::string& driver_name() const { return driver_name_; }
     const MacAddress& mac() const { return mac_; }
-    std::uint16_t rx_queues() const { return rx_queues_; }
-    std::uint16_t tx_queues() const { return tx_queues_; }
-    /// The longest chain that it can send.
-    std::uint16_t most_segments() const { return most_segments_; }
-    const Pool& pool() const { return pool_; }
+    const DevicePlan& plan() const { return plan_; }
+    const Pool& pool() const { return *pool_; }
 
 private:
     Device(const DeviceSettings& settings, std::uint16_t id, PacketSockets sockets);
     Result<> configure();
     Result<> start();
+    void spread_evenly(std::uint16_t table_size) const;
 
     DeviceSettings settings_;
     Driver driver_;
     std::uint16_t id_;
     PacketSockets sockets_;
-    Pool pool_;
+    std::shared_ptr<const Pool> pool_;
     std::string driver_name_;
     MacAddress mac_;
-    std::uint16_t rx_queues_ = 1;
-    std::uint16_t tx_queues_ = 1;
-    std::uint16_t most_segments_ = 1;
+    DevicePlan plan_;
     bool made_promiscuous_ = false;
 };
 

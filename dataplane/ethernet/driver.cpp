@@ -1,6 +1,7 @@
 #include "dataplane/ethernet/driver.hpp"
 
 #include <net/if.h>
+#include <rte_eal.h>
 #include <rte_pci.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -9,8 +10,10 @@
 #include <bit>
 
 #include "dataplane/descriptor.hpp"
+#include "dataplane/dpdk/eal.hpp"
 #include "dataplane/kernel/capabilities.hpp"
 #include "dataplane/kernel/pci_devices.hpp"
+#include "dataplane/kernel/shared_port.hpp"
 #include "lib/base/bits.hpp"
 #include "lib/base/format.hpp"
 
@@ -27,6 +30,11 @@ std::optional<ifreq> ask_kernel(const std::string& interface, unsigned long requ
     interface.copy(argument.ifr_name, IFNAMSIZ - 1);
     const bool done = interface.size() < IFNAMSIZ && ioctl(socket_for_ioctl.get(), request, &argument) == 0;
     return done ? std::optional{argument} : std::nullopt;
+}
+
+std::optional<kernel::PciDevice> pci_device_of(const Driver& driver) {
+    const auto address = driver.pci_address();
+    return address ? kernel::find_pci_device(*address) : std::nullopt;
 }
 
 }  // namespace
@@ -54,14 +62,26 @@ bool Driver::has_fixed_queues() const {
     return is("net_af_packet") || is("net_pcap") || is("net_vhost") || is("net_ring");
 }
 
+std::optional<unsigned> Driver::numa_node() const {
+    const auto device = pci_device_of(*this);
+    return device ? device->numa_node : std::nullopt;
+}
+
+bool Driver::needs_physical_addresses() const {
+    const auto device = pci_device_of(*this);
+    if (device && device->driver == "vfio-pci" && device->iommu_group) {
+        return access(fmt::format("/dev/vfio/noiommu-{}", *device->iommu_group).c_str(), F_OK) == 0;
+    }
+    return device && (device->driver == "uio_pci_generic" || device->driver == "igb_uio");
+}
+
 unsigned Driver::least_buffer_size() const {
     return is("net_af_packet") ? number("framesz", af_packet_default_frame) : 0;
 }
 
-Result<> Driver::check(unsigned mtu) const {
-    if (const auto address = pci_address()) {
-        const auto device = kernel::find_pci_device(*address);
-        return device ? kernel::check_ethernet(*device) : Result<>{};
+Result<> Driver::check(unsigned mtu, bool carries_roce) const {
+    if (const auto device = pci_device_of(*this)) {
+        return kernel::check_ethernet(*device).and_then([&] { return kernel::check_sharing(*device, carries_roce); });
     }
     const auto interface = kernel_interface();
     if (interface && !kernel::has_capability(CAP_NET_RAW)) {
@@ -106,6 +126,13 @@ Result<> Driver::check_af_packet(unsigned mtu) const {
 }
 
 std::string Driver::probe_remedy() const {
+    // Some drivers, such as virtio's, keep their own data on the device's node or nowhere.
+    if (const auto node = numa_node(); node && rte_eal_has_hugepages() != 0 && free_hugepage_bytes(node) == 0) {
+        return fmt::format(
+            "its NUMA node has no free hugepages; raise "
+            "/sys/devices/system/node/node{}/hugepages/hugepages-2048kB/nr_hugepages, and run `isthmus doctor -c FILE`",
+            *node);
+    }
     if (is_pci()) {
         return "check the address and its kernel driver with `dpdk-devbind.py --status`";
     }

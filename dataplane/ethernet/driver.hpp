@@ -25,11 +25,17 @@ public:
     /// Both ends must have the same number of queues, and only one is safe without being told.
     bool prefers_one_queue() const { return is("net_memif"); }
 
+    /// Of a PCI device, if the machine says.
+    std::optional<unsigned> numa_node() const;
+    /// No IOMMU translates for it.
+    bool needs_physical_addresses() const;
+
     /// The smallest mbuf that the driver accepts, whatever the MTU.
     unsigned least_buffer_size() const;
 
-    /// What can be told before probing: the link layer, the kernel interface, the privilege, the MTU.
-    Result<> check(unsigned mtu) const;
+    /// What can be told before probing: the link layer, the kernel interface, the privilege, the MTU, and who
+    /// else uses the port.
+    Result<> check(unsigned mtu, bool carries_roce) const;
     /// What to try when probing fails.
     std::string probe_remedy() const;
 

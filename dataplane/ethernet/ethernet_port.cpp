@@ -101,7 +101,7 @@ std::optional<PortEvent> EthernetPort::poll_event() {
 }
 
 void EthernetPort::bind(const Binding& binding) {
-    device_->accept(binding.mac);
+    device_->accept(binding.mac, binding.vlan);
     Bindings next = *bindings_.get();
     next.sorted.insert(next.sorted.begin() + next.starts.at(binding.vlan.value + 1), binding);
     for (std::uint16_t& start : std::span{next.starts}.subspan(binding.vlan.value + 1)) {

@@ -2,19 +2,54 @@
 
 #include <rte_ethdev.h>
 
+#include <algorithm>
+
 #include "dataplane/worker/worker.hpp"
 
 namespace isthmus {
+namespace {
+
+std::span<rte_mbuf*> copy_unless(const auto& is_sendable, Worker& worker, std::span<rte_mbuf*> frames,
+                                 rte_mempool* pool) {
+    auto kept = std::find_if_not(frames.begin(), frames.end(), is_sendable);
+    for (rte_mbuf* frame : std::span{kept, frames.end()}) {
+        if (!is_sendable(frame)) {
+            const OwnedMbuf original{frame};
+            frame = rte_pktmbuf_copy(original.get(), pool, 0, UINT32_MAX);
+        }
+        if (frame == nullptr) {
+            worker.count_drop(Drop::no_buffer);
+        } else {
+            *kept++ = frame;
+        }
+    }
+    return {frames.begin(), kept};
+}
+
+}  // namespace
+
+// All that is read here lies in the mbuf's first cache line.
+std::span<rte_mbuf*> copy_unsendable(Worker& worker, std::span<rte_mbuf*> frames, const DevicePlan& plan,
+                                     rte_mempool* pool) {
+    const auto is_short = [most = plan.most_segments](const rte_mbuf* frame) { return frame->nb_segs <= most; };
+    const auto is_plain = [pool](const rte_mbuf* frame) {
+        return frame->nb_segs == 1 && frame->pool == pool && is_writable(frame);
+    };
+    return plan.fast_free ? copy_unless(is_plain, worker, frames, pool) : copy_unless(is_short, worker, frames, pool);
+}
 
 Queues::Queues(const Device& device)
-    : device_(device), shares_(device.settings().worker_count), handover_(shares_.size()) {
+    : device_(device),
+      takes_any_frame_(device.plan().most_segments == UINT16_MAX),
+      shares_(device.settings().worker_count),
+      handover_(shares_.size()) {
     // Each device starts at another worker, so that several with one queue do not all fall to the first.
     const std::vector<std::size_t>& workers = device.settings().workers;
     const auto owner_of = [&](std::size_t queue) { return workers[(device.id() + queue) % workers.size()]; };
-    for (std::uint16_t queue = 0; queue < device.rx_queues(); ++queue) {
+    for (std::uint16_t queue = 0; queue < device.plan().rx_queues; ++queue) {
         shares_[owner_of(queue)].rx_queues.push_back(queue);
     }
-    const std::size_t senders = std::min<std::size_t>(device.tx_queues(), workers.size());
+    const std::size_t senders = std::min<std::size_t>(device.plan().tx_queues, workers.size());
     if (senders == 0) {
         throw std::runtime_error{"the device has no send queue"};
     }
@@ -41,35 +76,25 @@ std::span<rte_mbuf*> Queues::receive(Worker& worker, std::span<rte_mbuf*> space)
         count = rte_eth_rx_burst(device_.id(), share.rx_queues[share.next_rx], space.data(), space.size());
         share.next_rx = share.next_rx + 1 == share.rx_queues.size() ? 0 : share.next_rx + 1;
     }
+    if (device_.plan().checksum == DevicePlan::ChecksumFlag::doubtful) {
+        for (rte_mbuf* frame : space.first(count)) {
+            frame->ol_flags &= ~RTE_MBUF_F_RX_IP_CKSUM_MASK;
+        }
+    }
     worker.note_received(count);
     return space.first(count);
 }
 
 void Queues::transmit(Worker& worker, std::span<rte_mbuf*> frames) {
     const Share& share = shares_[worker.index()];
-    frames = flatten_long_chains(worker, frames);
+    if (!takes_any_frame_) {
+        frames = copy_unsendable(worker, frames, device_.plan(), device_.pool().get());
+    }
     if (share.sender) {
         worker.drop(handover_.push(worker.index(), *share.sender, frames), Drop::handover_full);
     } else {
         send(worker, share, frames);
     }
-}
-
-std::span<rte_mbuf*> Queues::flatten_long_chains(Worker& worker, std::span<rte_mbuf*> frames) const {
-    const std::uint16_t most_segments = device_.most_segments();
-    std::size_t kept = 0;
-    for (rte_mbuf* frame : frames) {
-        if (frame->nb_segs > most_segments) [[unlikely]] {
-            const OwnedMbuf chain{frame};
-            frame = rte_pktmbuf_copy(chain.get(), device_.pool().get(), 0, UINT32_MAX);
-            if (frame == nullptr) {
-                worker.count_drop(Drop::no_buffer);
-                continue;
-            }
-        }
-        frames[kept++] = frame;
-    }
-    return frames.first(kept);
 }
 
 void Queues::send(Worker& worker, const Share& share, std::span<rte_mbuf*> frames) const {

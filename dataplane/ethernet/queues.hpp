@@ -11,6 +11,10 @@ namespace isthmus {
 
 class Worker;
 
+/// Replaces each frame that a device with this plan must not be given by a copy in `pool`, and keeps the order.
+std::span<rte_mbuf*> copy_unsendable(Worker& worker, std::span<rte_mbuf*> frames, const DevicePlan& plan,
+                                     rte_mempool* pool);
+
 class Queues {
 public:
     explicit Queues(const Device& device);
@@ -28,10 +32,10 @@ private:
         std::optional<std::size_t> sender;  // the worker that sends for it, if it has no send queue
     };
 
-    std::span<rte_mbuf*> flatten_long_chains(Worker& worker, std::span<rte_mbuf*> frames) const;
     void send(Worker& worker, const Share& share, std::span<rte_mbuf*> frames) const;
 
     const Device& device_;
+    const bool takes_any_frame_;
     std::vector<Share> shares_;  // by worker
     Handover<rte_mbuf*> handover_;
 };

@@ -15,9 +15,8 @@ namespace isthmus {
 namespace {
 
 int socket_of(const verbs::Adapter& adapter) {
-    // Without hugepages all memory counts as on no node.
     const auto node = adapter.numa_node();
-    return node && rte_eal_has_hugepages() != 0 ? static_cast<int>(*node) : SOCKET_ID_ANY;
+    return node ? static_cast<int>(*node) : SOCKET_ID_ANY;
 }
 
 const verbs::TakingTurns* queues_of(const SendRequest& request) {

@@ -31,8 +31,8 @@ class Machine:
         (self.folder / "sys" / under / "driver").symlink_to(f"../../drivers/{driver}")
         (self.folder / "sys" / under / "iommu_group").symlink_to("../../iommu_groups/4242")
 
-    def isthmus(self, *arguments):
-        return run("unshare", "--mount", "--net", "sh", "-c", 'mount --bind "$0" /sys && exec "$@"',
+    def isthmus(self, *arguments, setup="true"):
+        return run("unshare", "--mount", "--net", "sh", "-c", setup + ' && mount --bind "$0" /sys && exec "$@"',
                    self.folder / "sys", ISTHMUS, *arguments, check=False)
 
     def config(self, device, kind="ethernet", **top):
@@ -84,6 +84,42 @@ def test_a_dpdk_port_on_infiniband_is_told_to_use_verbs(machine, kind, device):
         assert result.returncode == 1
         findings = result.stdout.partition("\nChecks\n")[2] + result.stderr  # the list of devices says it as well
         assert findings.count("use `type: verbs` with `device: made_up0`") == 1
+
+
+def connectx_refusals(machine, kind, setup="true"):
+    """What the doctor says of the configuration itself. `run` stops at the same."""
+    config = machine.config("3b:00.0", kind)
+    report = json.loads(machine.isthmus("doctor", "--json", "-c", config, setup=setup).stdout)
+    refusals = [each for each in report["findings"] if each["check"] == "configuration" and each["remedy"]]
+    for refusal in refusals:
+        result = machine.isthmus("run", "-c", config, setup=setup)
+        assert result.returncode == 1 and refusal["remedy"] in result.stderr
+    return [refusal["remedy"] for refusal in refusals]
+
+
+@pytest.fixture
+def connectx(machine):
+    machine.add("0000:3b:00.0", "0x020000", "0x15b3", "mlx5_core",
+                {"infiniband/made_up2/ports/1/link_layer": "Ethernet", "net/cx0/flags": "0x1003"})
+    return machine
+
+
+def test_a_roce_port_is_refused_while_the_adapters_own_engine_is_on(connectx):
+    assert connectx_refusals(connectx, "roce") == []
+    connectx.write({"class/infiniband/made_up2/ports/1/gids/0": "fe80:0000:0000:0000:0000:00ff:fe00:0001"})
+    [remedy] = connectx_refusals(connectx, "roce")
+    assert "devlink dev param set pci/0000:3b:00.0 name enable_roce value false" in remedy and "made_up2" in remedy
+    assert connectx_refusals(connectx, "ethernet") == []
+
+
+@pytest.mark.parametrize("interface, address, is_refused", [
+    ("cx0", "192.0.2.1/24", True), ("bond0", "2001:db8::1/64", True), ("cx0", "fe80::1/64", False),
+    ("other", "192.0.2.1/24", False)])
+def test_a_shared_port_is_not_taken_from_a_kernel_that_uses_it(connectx, interface, address, is_refused):
+    connectx.write({"class/net/cx0/upper_vlan7": "", "class/net/vlan7/upper_bond0": ""})
+    setup = f"ip link add {interface} type bridge && ip address add {address} dev {interface}"
+    remedies = connectx_refusals(connectx, "ethernet", setup)
+    assert [f"ip address flush dev {interface}" in remedy for remedy in remedies] == [True] * is_refused
 
 
 def test_it_checks_a_configuration_against_the_machine(machine):

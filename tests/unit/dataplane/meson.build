@@ -1,5 +1,6 @@
 unit_tests += {'dataplane': [
   files(
+    'device_test.cpp',
     'fabric_test.cpp',
     'forwarding_test.cpp',
     'reliable_test.cpp',
