@@ -47,7 +47,7 @@ class Guest:
 
     def __init__(self, folder: Path | str, namespace: str, tap: str | None = None, *, name: str | None = None,
                  ethernet: Mapping[str, Nic] | None = None, ipoib: bool = True, memory_mib: int = 512, cpus: int = 1,
-                 kernel_arguments: Sequence[str] = ()) -> None:
+                 kernel_arguments: Sequence[str] = (), machine_options: Sequence[str] = ()) -> None:
         self.folder = Path(folder).resolve()
         self.name = name or (f"guest-{tap}" if tap else "guest")
         self.adapter = Adapter(self.run)
@@ -61,6 +61,7 @@ class Guest:
         self._ethernet = dict(ethernet or {})
         self._memory_mib = memory_mib
         self._cpus = cpus
+        self._machine_options = machine_options
         self._kernel_arguments = [*_KERNEL_ARGUMENTS, f"iblab_adapter={bool(tap):d}",
                                   f"iblab_ipoib={bool(tap) and ipoib:d}", *kernel_arguments, "--", self.name]
 
@@ -183,6 +184,7 @@ class Guest:
             find_tool("setpriv"), "--pdeathsig", "KILL", find_tool("ip"), "netns", "exec", self._namespace,
             find_tool("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "max", "-smp", str(self._cpus),
             "-m", str(self._memory_mib), "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
+            *self._machine_options,
             "-kernel", str(image.kernel.executable), "-initrd", str(image.initramfs),
             "-append", " ".join(self._kernel_arguments),
             "-chardev", f"file,id=console,path={_option_value(self.console_log)}", "-serial", "chardev:console",

@@ -23,6 +23,8 @@ class Nic:
     tap: str
     mac: str
     mtu: int = 1500
+    model: str = "virtio-net-pci,rx_queue_size=1024"
+    slot: int | None = None  # on the PCI bus, for a device that is left to DPDK. These come after the others
 
     def open_tap(self) -> FileIO:
         """Without a virtio header neither side can offload anything, so frames are whole and checksums finished."""
@@ -33,11 +35,14 @@ class Nic:
                 raise LabError(f"cannot open the tap {self.tap} in {self.namespace}: {error}") from None
 
     def qemu_options(self, name: str, descriptor: int) -> list[str]:
+        place = "" if self.slot is None else f",addr={self.slot:x}"
         return ["-netdev", f"tap,id=nic-{name},fd={descriptor},vhost=off",
-                "-device", f"virtio-net-pci,netdev=nic-{name},mac={self.mac},rx_queue_size=1024,romfile="]
+                "-device", f"{self.model},netdev=nic-{name},mac={self.mac},romfile={place}"]
 
     def setup_commands(self, name: str, first_name: str) -> list[str]:
         """With IPv6 off the kernel sends nothing of its own. GRO would show merged frames to a packet socket."""
+        if self.slot is not None:
+            return []
         return [f"echo 1 >/proc/sys/net/ipv6/conf/{first_name}/disable_ipv6",
                 f"ethtool --offload {first_name} gro off",
                 f"ip link set {first_name} name {name} mtu {self.mtu} up"]

@@ -11,18 +11,18 @@ MEMORY_MIB = 1536  # for a guest that runs the sanitized binary
 _DRIVERS = "/usr/lib/x86_64-linux-gnu/dpdk"
 
 
-def add_nic(namespace, device, mac, mtu=1500):
+def add_nic(namespace, device, mac, mtu=1500, **hardware):
     """A tap in the namespace, up, whose other end is for a guest."""
     namespace.ip(f"tuntap add {device} mode tap", f"link set {device} mtu {mtu} up")
-    return Nic(namespace.name, device, mac, mtu)
+    return Nic(namespace.name, device, mac, mtu, **hardware)
 
 
-def hide_unused_drivers(guest):
+def hide_unused_drivers(guest, used="net_af_packet"):
     """DPDK loads every driver that it finds, which takes an emulated CPU seconds at each start."""
     guest.run(f"""set -e
         mkdir /run/drivers
         cd {_DRIVERS}/pmds-*
-        for name in net_af_packet mempool_ring bus_vdev bus_pci; do cp -L librte_$name.so.*.* /run/drivers; done
+        for name in {used} mempool_ring bus_vdev bus_pci; do cp -L librte_$name.so.*.* /run/drivers; done
         mount --bind /run/drivers "$PWD"
     """)
 
