@@ -9,6 +9,7 @@ from harness.site import FABRIC_MAC, addresses, gid_entry_facing, interface_faci
 from iblab.guest import Guest
 
 SLOTS = {"e1000": 0x10, "vmxnet3": 0x11, "virtio": 0x12}
+MODELS = {"virtio": "virtio-net-pci,disable-legacy=on,iommu_platform=on"}
 LANS = "e1000", "vmxnet3"
 MTU = 2200
 # The NICs will be said to be on node 1, which lacks the workers' CPU, and has hugepages for little more than
@@ -30,7 +31,7 @@ class PciSite:
         namespace = lab.namespace("nics")
         macs = {"e1000": "02:00:00:00:01:01", "vmxnet3": "02:00:00:00:02:01", "virtio": "02:00:00:00:03:01"}
         nics = {name: add_nic(namespace, name, macs[name], MTU, slot=slot,
-                              model="virtio-net-pci" if name == "virtio" else name) for name, slot in SLOTS.items()}
+                              model=MODELS.get(name, name)) for name, slot in SLOTS.items()}
         self.hosts = {name: EthernetPeer(wire=lab.wire(namespace, name), mac=f"02:00:00:00:0{number}:02",
                                          gateway_mac=macs[name],
                                          address=addresses(f"198.18.{number}", f"2001:db8:{number}", 2),
@@ -83,7 +84,7 @@ def test_each_port_uses_what_its_driver_has(site):
     ports = site.gateway.show("ports")
     assert [(port["driver"], port["rx_queues"], port["offloads"], port["numa_node"]) for port in ports] == [
         ("net_e1000_em", 1, [], 1), ("net_vmxnet3", 2, ["rss"], 1), ("net_virtio", 1, [], 1)]
-    assert len({port["buffers"] for port in ports}) == 1, "they have one pool"
+    assert ports[0]["buffers_in_use"] > 2 * 1024, "more than its own two rings hold, as all have one pool"
 
 
 def test_a_distant_numa_node_is_only_warned_of(site):
