@@ -1,5 +1,7 @@
 #include "control/management/topics.hpp"
 
+#include <cmath>
+
 #include "control/gateway.hpp"
 #include "control/ipoib/ipoib_link.hpp"
 #include "dataplane/verbs/verbs_port.hpp"
@@ -18,6 +20,11 @@ Row vlan_or_null(VlanId vlan) {
 
 Row lid_or_null(Lid lid) {
     return lid == Lid{} ? Row() : Row(lid.value);
+}
+
+/// To the nearest of `steps` in a unit.
+Row rounded_or_null(std::optional<double> value, double steps) {
+    return value ? Row(std::round(*value * steps) / steps) : Row();
 }
 
 Row abilities_of(const OpenPort& port) {
@@ -47,8 +54,9 @@ Row abilities_of(const OpenPort& port) {
 Row describe(const Device& device) {
     return {{"driver", device.driver_name()},
             {"mac", to_string(device.mac())},
-            {"rx_queues", device.rx_queues()},
-            {"tx_queues", device.tx_queues()}};
+            {"rx_queues", device.plan().rx_queues},
+            {"tx_queues", device.plan().tx_queues},
+            {"offloads", device.plan().offloads()}};
 }
 
 Row describe(const VerbsPort& port) {
@@ -142,6 +150,8 @@ void list_ports(const Gateway& gateway, const RowSink& emit) {
                 {"supports", abilities_of(port)},
                 {"rx_queues", nullptr},
                 {"tx_queues", nullptr},
+                {"offloads", nullptr},
+                {"numa_node", port.numa_node ? Row(*port.numa_node) : Row()},
                 {"rx_packets", statistics.rx_packets},
                 {"rx_bytes", statistics.rx_bytes},
                 {"tx_packets", statistics.tx_packets},
@@ -324,10 +334,15 @@ void list_drops(const Gateway& gateway, const RowSink& emit) {
 void list_workers(const Gateway& gateway, const RowSink& emit) {
     for (std::size_t worker = 0; worker < gateway.dataplane().worker_count(); ++worker) {
         const WorkerCounters& counters = gateway.dataplane().counters(worker);
+        const LoadMeter::Load load = gateway.load_of(worker);
         emit({{"worker", worker},
               {"cpu", gateway.config().cpus.workers[worker]},
+              {"busy_share", rounded_or_null(load.busy_share, 1000)},
+              {"cycles_per_packet", rounded_or_null(load.cycles_per_packet, 10)},
+              {"burst_size", rounded_or_null(load.burst_size, 10)},
               {"packets", counters.packets.get()},
               {"bursts", counters.bursts.get()},
+              {"handed_packets", counters.handed_packets.get()},
               {"busy_cycles", counters.busy_cycles.get()},
               {"events", counters.events.get()},
               {"commands", counters.commands.get()},

@@ -15,9 +15,8 @@ namespace isthmus {
 namespace {
 
 int socket_of(const verbs::Adapter& adapter) {
-    // Without hugepages all memory counts as on no node.
     const auto node = adapter.numa_node();
-    return node && rte_eal_has_hugepages() != 0 ? static_cast<int>(*node) : SOCKET_ID_ANY;
+    return node ? static_cast<int>(*node) : SOCKET_ID_ANY;
 }
 
 const verbs::TakingTurns* queues_of(const SendRequest& request) {
@@ -94,7 +93,7 @@ VerbsPort::~VerbsPort() {
 }
 
 void VerbsPort::poll(Worker& worker, Burst<Completion>& completions) {
-    worker.note_work(
+    worker.note_handed(
         handover_.drain(worker.index(), [&](std::span<SendRequest> requests) { post_send(worker, requests); }));
     // Each is first in turn, as a burst has no room for all.
     Share& share = shares_[worker.index()];

@@ -1,7 +1,9 @@
 unit_tests += {'dataplane': [
   files(
+    'device_test.cpp',
     'fabric_test.cpp',
     'forwarding_test.cpp',
+    'load_meter_test.cpp',
     'reliable_test.cpp',
     'rig.cpp',
     'tables_test.cpp',
