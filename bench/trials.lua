@@ -146,7 +146,8 @@ function tasks.search(line)
             zero_rate(string.format("no rate of %d frames a second or more passed", LEAST_RATE))
         end
     until failed - passed <= failed * plan.resolution_percent / 100
-    return {mpps = best.received_mpps, loss_percent = best.loss_percent, limit = limit, line_mpps = line / 1e6}
+    return {mpps = best.received_mpps, loss_percent = best.loss_percent, limit = limit, line_mpps = line / 1e6,
+            version = pktgen.info.Pktgen_Version}
 end
 
 -- Pktgen puts a stamped probe among the frames every 10 ms, and writes each one's nanoseconds to the file `latencies`.

@@ -18,7 +18,7 @@ def _versions(bench: Bench) -> Record:
     run, options = bench.session.run, bench.options
     versions = {"isthmus": _first(r"(\d\S*)", run([options.isthmus, "--version"])),
                 "dpdk": _first(r"'DPDK (\S+)'", run(["sh", "-c", "dpdk-testpmd -v --help || true"])),
-                "pktgen": None, "ovs": None, "iperf3": None}
+                "ovs": None, "iperf3": None}
     if "compare" in options.parts and "ovs" in options.rivals:
         versions["ovs"] = _first(r"vSwitch\) (\S+)", run([ovs.SWITCH, "--version"]))
     if "tcp" in options.parts:

@@ -144,6 +144,10 @@ def _check_ports(parser: argparse.ArgumentParser, given: argparse.Namespace) -> 
                 parser.error(f"the port {name} is named twice")
 
 
+def _pair(ports: list[str] | None) -> Pair | None:
+    return (ports[0], ports[1]) if ports else None
+
+
 def parse() -> Options:
     parser = _parser()
     given = parser.parse_intermixed_args()
@@ -168,9 +172,9 @@ def parse() -> Options:
         trial_seconds=given.trial or (0.3 if given.quick else 1.0),
         rivals=given.rivals,
         cpus=given.cpus,
-        generator_ports=given.generator_ports and tuple(given.generator_ports),
-        gateway_ports=given.gateway_ports and tuple(given.gateway_ports),
-        fabric_ports=given.fabric_ports and tuple(given.fabric_ports))
+        generator_ports=_pair(given.generator_ports),
+        gateway_ports=_pair(given.gateway_ports),
+        fabric_ports=_pair(given.fabric_ports))
 
 
 if __name__ == "__main__":

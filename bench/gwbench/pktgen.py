@@ -75,7 +75,7 @@ def run(bench: Bench, path: Path, capture: Capture, plan: Record,
     """Returns the script's result."""
     with _started(bench, path, capture, plan) as process:
         events = _events(bench, process, PATIENCE + path.patience + plan["seconds"])
-        while (event := next(events)).get("event") != "result":
+        while (event := next(events))["event"] != "result":
             match event.pop("event"):
                 case "started":
                     _calm_display_thread(bench, process)

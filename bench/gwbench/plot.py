@@ -13,7 +13,7 @@ from gwbench.session import Session
 _SERIES = {"isthmus": ("Isthmus", "#0072b2"), "encap-decap": ("Isthmus, encap and decap", "#0072b2"),
            "decap": ("Isthmus, decap", "#56b4e9"), "testpmd": ("testpmd", "#999999"), "l3fwd": ("l3fwd", "#009e73"),
            "ovs": ("OVS-DPDK", "#e69f00"), "kernel-vxlan": ("Linux VXLAN", "#e69f00"),
-           "kernel-vxlan-offloads": ("Linux VXLAN, 64 KiB segments", "#999999")}
+           "kernel-vxlan-offloads": ("Linux VXLAN, offloads", "#d55e00")}
 _PANEL_WIDTH, _PANEL_HEIGHT = 560, 300
 
 Bar = tuple[str, str, float]  # group, series, height

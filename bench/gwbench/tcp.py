@@ -1,17 +1,16 @@
 """The part `tcp`: iperf3 between two Linux hosts."""
 import json
-from contextlib import ExitStack
 
 from gwbench import figures, progress, tcp_network
 from gwbench.bench import Bench, Record
 from gwbench.errors import BenchError
 from gwbench.namespaces import Namespace
-from gwbench.tcp_network import ISTHMUS, KERNEL, KERNEL_OFFLOADS, SERVER
+from gwbench.tcp_network import SERVER, SETUPS
 
-STREAMS = (1, 2, 8)
+_SECONDS = 1  # of each transfer
 
 
-def _transfer(bench: Bench, setup: str, hosts: tuple[Namespace, Namespace], streams: int, seconds: int) -> Record:
+def _transfer(bench: Bench, setup: str, hosts: tuple[Namespace, Namespace], streams: int) -> Record:
     session = bench.session
     client, server = hosts
     # The kernel routes on the CPU of whoever sends, so the hosts may use the worker's CPU as well.
@@ -20,7 +19,7 @@ def _transfer(bench: Bench, setup: str, hosts: tuple[Namespace, Namespace], stre
         if not session.eventually(lambda: "listening" in process.output()):
             raise process.failure("does not listen")
         report = json.loads(session.run(client.inside([
-            *iperf3, "--client", SERVER, "--parallel", str(streams), "--time", str(seconds), "--interval", "0",
+            *iperf3, "--client", SERVER, "--parallel", str(streams), "--time", str(_SECONDS), "--interval", "0",
             "--connect-timeout", "10000", "--json"])))
     if "error" in report:
         raise BenchError(f"zero rate of TCP through {setup}: iperf3 says: {report['error']}")
@@ -29,16 +28,16 @@ def _transfer(bench: Bench, setup: str, hosts: tuple[Namespace, Namespace], stre
 
 
 def measure(bench: Bench) -> Record:
-    rounds, seconds = (1 if bench.options.quick else 5), 1
+    rounds, counts = (1, [8]) if bench.options.quick else (3, [1, 2, 8])
     progress.heading("TCP between two Linux hosts, over veth")
-    setups = ISTHMUS, KERNEL, KERNEL_OFFLOADS
-    runs: dict[tuple[int, str], list[Record]] = {(streams, setup): [] for streams in STREAMS for setup in setups}
-    with ExitStack() as stack:
-        hosts = {setup: stack.enter_context(tcp_network.hosts(bench, setup)) for setup in setups}
-        for number in range(rounds):
-            for (streams, setup), taken in runs.items():
-                taken.append(_transfer(bench, setup, hosts[setup], streams, seconds))
-                progress.step(f"tcp, round {number + 1}/{rounds}: {setup} x{streams}, {taken[-1]['gbps']:.2f} Gb/s")
+    runs: dict[tuple[int, str], list[Record]] = {(streams, setup): [] for streams in counts for setup in SETUPS}
+    for number in range(rounds):
+        for setup in SETUPS:
+            with tcp_network.hosts(bench, setup) as hosts:
+                for streams in counts:
+                    run = _transfer(bench, setup, hosts, streams)
+                    runs[streams, setup].append(run)
+                    progress.step(f"tcp, round {number + 1}/{rounds}: {setup} x{streams}, {run['gbps']:.2f} Gb/s")
     rows = [{"streams": streams, "setup": setup,
              "median_gbps": figures.median_rate([run["gbps"] for run in taken], f"TCP through {setup}"),
              "best_gbps": max(run["gbps"] for run in taken),
@@ -46,4 +45,4 @@ def measure(bench: Bench) -> Record:
             for (streams, setup), taken in runs.items()]
     progress.table(["Streams", "Set-up", "Median Gb/s", "Best", "Retransmissions"],
                    [list(row.values()) for row in rows])
-    return {"method": {"rounds": rounds, "seconds": seconds, "mtu": tcp_network.HOST_MTU}, "results": rows}
+    return {"method": {"rounds": rounds, "seconds": _SECONDS, "mtu": tcp_network.HOST_MTU}, "results": rows}

@@ -20,6 +20,7 @@ def _search(bench: Bench, path: Path, capture: Capture, method: Record) -> Recor
 
     plan = {name: method[name] for name in ("loss_percent", "lateness_percent", "resolution_percent")}
     result = pktgen.run(bench, path, capture, plan | {"task": "search", "seconds": method["trial_seconds"]}, on_trial)
+    method["pktgen_version"] = result.pop("version", None)
     return dict(sorted(result.items())) | {"trials": trials}
 
 
