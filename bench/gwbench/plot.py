@@ -10,11 +10,11 @@ from gwbench.bench import Record
 from gwbench.session import Session
 
 # Isthmus is blue wherever it appears. The hues stay apart for the colour-blind.
-_SERIES = {"isthmus": ("Isthmus", "#0072b2"), "encap-decap": ("Isthmus, encap and decap", "#0072b2"),
+_SERIES = {"isthmus": ("Isthmus", "#0072b2"), "encap-decap": ("Isthmus, encap+decap", "#0072b2"),
            "decap": ("Isthmus, decap", "#56b4e9"), "testpmd": ("testpmd", "#999999"), "l3fwd": ("l3fwd", "#009e73"),
            "ovs": ("OVS-DPDK", "#e69f00"), "kernel-vxlan": ("Linux VXLAN", "#e69f00"),
            "kernel-vxlan-offloads": ("Linux VXLAN, offloads", "#d55e00")}
-_PANEL_WIDTH, _PANEL_HEIGHT = 560, 300
+_PANEL_WIDTH, _PANEL_HEIGHT = 620, 300
 
 Bar = tuple[str, str, float]  # group, series, height
 
@@ -62,14 +62,14 @@ def _commands(panel: Panel) -> Iterator[str]:
     ticks = ", ".join(f"{_quoted(group)} {place}" for place, group in enumerate(groups))
     yield f"set title {_quoted(panel.title)}; set xlabel {_quoted(panel.across or ' ')}"
     yield f"set ylabel {_quoted(panel.unit)}; set xtics ({ticks}); set boxwidth {0.92 * width}"
-    yield f"set xrange [-0.55:{len(groups) - 0.45}]; set yrange [0:{1.12 * max(bar[2] for bar in panel.bars)}]"
+    yield f"set xrange [-0.55:{len(groups) - 0.45}]; set yrange [0:{1.4 * max(bar[2] for bar in panel.bars)}]"
     yield "unset label"
     points: dict[str, list[str]] = {}
     for group, series, height in panel.bars:
         place = groups.index(group) + width * (members[group].index(series) - (len(members[group]) - 1) / 2)
         points.setdefault(series, []).append(f"{place} {height}")
         figure = f"{height:.{2 if height < 1 else 1 if height < 100 else 0}f}"
-        yield f"set label '{figure}' at {place},{height} center offset 0,0.5 font ',10'"
+        yield f"set label '{figure}' at {place},{height} center offset 0,0.5 font ',9'"
     yield "plot " + ", ".join(f"'-' with boxes title {_quoted(_SERIES[series][0])} linecolor '{_SERIES[series][1]}'"
                               for series in points)
     for lines in points.values():
@@ -91,7 +91,7 @@ def draw(session: Session, results: Record, file: Path) -> None:
         "noenhanced background 'white'",
         f"set output {_quoted(str(file))}",
         "set style fill solid noborder; set border 3; set tics nomirror scale 0; set grid ytics linetype 1 "
-        "linecolor '#e5e5e5'; set key below horizontal Left reverse samplen 1 maxrows 1 font ',10' width -1",
+        "linecolor '#e5e5e5'; set key horizontal top center Left reverse samplen 1 font ',10'",
         f"set multiplot layout {rows},{columns} title {_quoted(caption + (', quick run' * results['quick']))}",
         *(line for panel in panels for line in _commands(panel)),
         "unset multiplot\n"]))

@@ -73,4 +73,6 @@ def measure(bench: Bench) -> Record:
                         | result)
     progress.table(["Size", "Path", "Mpps", "Gb/s", "Limit"],
                    [[row[field] for field in ("size", "path", "mpps", "gbps", "limit")] for row in rows])
+    if any(row["limit"] == "late" for row in rows):
+        progress.note("late: at the next rate the link held the generator back, or the generator was too slow.")
     return {"method": method, "results": rows}
