@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from gwbench.addresses import FAR_LAN, GATEWAY, SENDER, UNDERLAY, VNI, mac
 from gwbench.bench import Bench
-from gwbench.configs import Pair
+from gwbench.configs import FABRIC_MTU, Pair
 from gwbench.namespaces import namespace
 from gwbench.rivals import OVS
 from gwbench.session import Process
@@ -30,7 +30,8 @@ def _layout(job: str, devices: Pair) -> list[str]:
         if job == tunnel_job:
             remote = f"{UNDERLAY}.{SENDER}" if job == "encap" else "flow"
             words += _bridge("underlay", f'other_config:hwaddr="{mac(UNDERLAY, GATEWAY)}"')
-            words += _port("underlay", name, 1, *dpdk)
+            mtu = [f"mtu_request={FABRIC_MTU}"] if job == "encap" else []  # only what it sends is held to the MTU
+            words += _port("underlay", name, 1, *dpdk, *mtu)
             words += _port("router", "tunnel", number, "type=vxlan", f"options:remote_ip={remote}",
                            f"options:key={VNI}")
         else:
