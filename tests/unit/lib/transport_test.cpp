@@ -33,7 +33,7 @@ Buffer frame_for(const GidKey& source, const AddressVector& to, Bytes payload) {
 
 TEST(Crc32, EveryKernelAgreesWithTheDefinitionAtEveryLength) {
     std::minstd_rand random{1};
-    for (std::size_t size = 0; size < 4300; size += size < 400 ? 1 : 37) {
+    for (std::size_t size = 0; size < 4300; size += size < 1100 ? 1 : 37) {
         Buffer data(size);
         CrcMask mask;
         std::ranges::generate(data, std::ref(random));
