@@ -100,7 +100,7 @@ private:
             return;
         }
         std::string_view text = event.text;
-        if (event.is_plain && text.size() > 1 && text.ends_with(':') && !open_.empty() &&
+        if (event.is_plain && text.size() > 1 && text.ends_with(':') && !text.ends_with("::") && !open_.empty() &&
             open_.back().node.kind == Kind::map && !is_at_map_value()) {
             text.remove_suffix(1);  // a key with no value, as in "{blue:}"
         }

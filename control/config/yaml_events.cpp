@@ -112,6 +112,9 @@ YamlEvent YamlEvents::explain() {
     if (context == "while scanning a quoted scalar") {
         return fault(start, "the quote that opens here is never closed");
     }
+    if (context == "while scanning an anchor" || context == "while scanning an alias") {
+        return fault(start, "an anchor's name may have only letters, digits, '-' and '_'");
+    }
     if (problem == "could not find expected ':'") {
         return fault(start, fmt::format("a key needs ': ' after it; {}", remedy_for(input_.line_at(start.line))));
     }

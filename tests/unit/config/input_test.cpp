@@ -90,6 +90,19 @@ TEST(Input, ColonsNeedNoQuotesBetweenBrackets) {
     EXPECT_THAT(good("version: 1\nvrfs: {red:, blue:}").vrfs, ElementsAre("default", "red", "blue"));
 }
 
+TEST(Input, AKeyKeepsTheColonsOfItsAddress) {
+    const Config config = good(
+        "version: 1\nports: {lan: {type: ethernet, device: net_null0}}\ninterfaces:\n  eth0:\n    port: lan\n"
+        "    addresses: [2001:db8::1/64]\n    neighbors:\n      2001:db8:0:0:1::: 02:00:00:00:00:05\n");
+    EXPECT_EQ(config.interfaces.at(0).neighbors.size(), 1U);
+}
+
+TEST(Input, ADotInAnAnchorIsNamed) {
+    const Loaded loaded = load_text("version: 1\nname: &gw.name a\n", "gateway.yaml");
+    ASSERT_EQ(loaded.errors.size(), 1U);
+    EXPECT_THAT(loaded.errors.front().message, testing::HasSubstr("an anchor's name"));
+}
+
 TEST(Input, TabsThatIndentNothingAreHarmless) {
     EXPECT_THAT(good("version:\t1\t\n\t\n\t# a comment\neal:\n-\ta\t# another\n \t\n- b\n\t").eal,
                 ElementsAre("a", "b"));
