@@ -51,8 +51,8 @@ Result<> check_kernel_addresses(const PciDevice& device) {
                                                [](const Prefix& prefix) { return !prefix.address.is_link_local(); });
         if (used != interface.addresses.end() && std::ranges::count(names, interface.name) != 0) {
             return fail(
-                "the kernel has {0} on {1}, and would stop receiving there; give the gateway a virtual function of its "
-                "own, or take the addresses away with `ip address flush dev {1}`",
+                "the kernel has {0} on {1}, and would stop receiving there; give the gateway a trusted virtual "
+                "function of its own, or take the addresses away with `ip address flush dev {1}`",
                 used->address, printable(interface.name));
         }
     }
