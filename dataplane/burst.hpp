@@ -21,6 +21,34 @@ public:
 
     Burst() {}  // NOLINT(modernize-use-equals-default): that would zero the items
 
+    /// For the hottest loops: it keeps its place in a register, where the burst's own size would be read again after
+    /// every store to a packet. Nothing else may touch the burst until finish().
+    class Appender {
+    public:
+        explicit Appender(Burst& burst) : burst_(burst), next_(burst.end()) {}
+
+        T& add() {
+            assert(next_ != burst_.items_ + capacity);
+            return *next_++;
+        }
+        template <class... Fields>
+        void emplace(const Fields&... fields) {
+            new (&add()) T{fields...};
+        }
+        /// All that the burst holds.
+        std::span<T> finish() {
+            burst_.size_ = next_ - burst_.items_;
+            return {burst_.items_, next_};
+        }
+        void pop() { --next_; }
+        void clear() { next_ = burst_.items_; }
+
+    private:
+        Burst& burst_;
+        T* next_;
+    };
+
+    Appender appender() { return Appender{*this}; }
     void push(const T& item) { add() = item; }
 
     /// The place for a new item, to be filled field by field. Building one elsewhere and copying it costs far more:

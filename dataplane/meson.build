@@ -23,6 +23,7 @@ dataplane = declare_dependency(
       'ethernet/queues.cpp',
       'fabric/datagram_receive.cpp',
       'fabric/datagram_send.cpp',
+      'fabric/familiar_datagrams.cpp',
       'fabric/ib_lab_port.cpp',
       'fabric/port_events.cpp',
       'fabric/roce_port.cpp',

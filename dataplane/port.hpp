@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "dataplane/tables/destination_map.hpp"
+#include "lib/base/table_memory.hpp"
 
 namespace isthmus {
 
@@ -25,14 +26,15 @@ private:
     mutable std::atomic<bool> used_{false};
 };
 
-/// Somewhere that packets can be sent. Each type of port adds what it needs to address them. Never changed once made.
-struct Endpoint : MapEntry {
-    Endpoint(Port& owner, InterfaceId on, std::uint16_t ip_mtu) : port(owner), interface(on), mtu(ip_mtu) {}
+/// Somewhere that packets can be sent. Each type of port adds what it needs to address them, within one cache line.
+/// Never changed once made.
+struct Endpoint : MapEntry, InTableMemory {
+    Endpoint(Port& owner, InterfaceId on, std::uint16_t ip_mtu) : interface(on), mtu(ip_mtu), port(owner) {}
     virtual ~Endpoint() = default;
 
-    Port& port;
     InterfaceId interface;
     std::uint16_t mtu;
+    Port& port;
     UseMark use;
 };
 

@@ -32,15 +32,13 @@ endif
 
 google_benchmark = dependency('benchmark', required: get_option('tests'), include_type: 'system')
 if google_benchmark.found()
-  benchmark('primitives',
-    executable('primitives', 'bench/primitives.cpp', dependencies: [dataplane, google_benchmark], build_by_default: false),
-    timeout: 300)
-  benchmark('messages',
-    executable('messages', 'bench/messages.cpp', dependencies: [dataplane, google_benchmark], build_by_default: false),
-    timeout: 300)
-  benchmark('verbs-cost',
-    executable('verbs-cost', 'bench/verbs_cost.cpp', stand_in_adapter,
-      dependencies: [dataplane, google_benchmark],
-      build_by_default: false),
-    timeout: 300)
+  test_bed = static_library('test_bed', 'bench/test_bed.cpp', dependencies: [dataplane, google_benchmark], build_by_default: false)
+  foreach name : ['primitives', 'stages', 'scale', 'messages', 'verbs-cost']
+    benchmark(name,
+      executable(name, 'bench' / name.underscorify() + '.cpp', name == 'verbs-cost' ? stand_in_adapter : [],
+        link_with: name in ['stages', 'scale'] ? test_bed : [],
+        dependencies: [dataplane, google_benchmark],
+        build_by_default: false),
+      timeout: 600)
+  endforeach
 endif

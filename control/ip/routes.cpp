@@ -13,6 +13,12 @@ constexpr std::size_t prefixes_per_slice = 1024;
 Routes::Routes(const Services& services, const Interfaces& interfaces)
     : tables_(services.tables), interfaces_(interfaces), reselect_timer_(services.loop, [this] { reselect_slice(); }) {}
 
+Routes::~Routes() {
+    for (const auto& [group, users] : groups_) {
+        remove_shortcut(group);
+    }
+}
+
 void Routes::add(std::size_t vrf, const Prefix& to, Type type, std::uint32_t metric, std::vector<NextHop> hops) {
     using Kind = NextHopGroup::Kind;
     const Kind kind = type == Type::local ? Kind::local : type == Type::broadcast ? Kind::broadcast : Kind::forward;
@@ -56,7 +62,7 @@ NextHop Routes::next_hop(InterfaceId interface, const std::optional<IpAddress>& 
 std::size_t Routes::GroupHash::operator()(const NextHopGroup& group) const {
     auto hash = static_cast<std::uint64_t>(group.kind);
     for (const NextHop& hop : group.hops) {
-        hash = Destination::neighbor(hop.interface, hop.via.value_or(IpAddress{})).hash(hash);
+        hash = mix(hop.via.value_or(IpAddress{}).bytes, mix(hash, static_cast<std::uint64_t>(hop.interface)));
     }
     return hash;
 }
@@ -109,12 +115,21 @@ void Routes::select(Iterator first) {
 
 const NextHopGroup* Routes::acquire(NextHopGroup group) {
     auto& [shared, users] = *groups_.try_emplace(std::move(group)).first;
-    ++users;
+    if (const auto neighbor = shared.only_neighbor(); ++users == 1 && neighbor) {
+        tables_.endpoints.add_shortcut(*neighbor, shared.endpoint);
+    }
     return &shared;
+}
+
+void Routes::remove_shortcut(const NextHopGroup& group) {
+    if (const auto neighbor = group.only_neighbor()) {
+        tables_.endpoints.remove_shortcut(*neighbor, group.endpoint);
+    }
 }
 
 void Routes::release(const NextHopGroup* group) {
     if (group != nullptr && --groups_.at(*group) == 0) {
+        remove_shortcut(*group);
         // An extracted node keeps its address, so workers can go on reading it.
         tables_.reclaimer.retire(std::make_unique<decltype(groups_)::node_type>(groups_.extract(groups_.find(*group))));
     }

@@ -31,6 +31,7 @@ public:
     };
 
     Routes(const Services& services, const Interfaces& interfaces);
+    ~Routes();
 
     void add(std::size_t vrf, const Prefix& to, Type type, std::uint32_t metric, std::vector<NextHop> hops);
     /// The local, broadcast and connected routes of its addresses.
@@ -54,12 +55,14 @@ private:
     void reselect_slice();
     void select(Iterator first);
     const NextHopGroup* acquire(NextHopGroup group);
+    void remove_shortcut(const NextHopGroup& group);
     void release(const NextHopGroup* group);
 
     Tables& tables_;
     const Interfaces& interfaces_;
     std::multimap<Key, Route> routes_;
-    std::unordered_map<NextHopGroup, std::size_t, GroupHash> groups_;  // with the number of their users
+    // With the number of their users.
+    std::pmr::unordered_map<NextHopGroup, std::size_t, GroupHash> groups_{&table_memory()};
     // The first route of each prefix with a choice. They are gone through in a circle, so that a link that keeps
     // changing does not keep the last ones waiting.
     std::vector<Iterator> choices_;

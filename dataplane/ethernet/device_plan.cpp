@@ -11,8 +11,6 @@
 namespace isthmus {
 namespace {
 
-using ChecksumFlag = DevicePlan::ChecksumFlag;
-
 // Like flow_hash(): addresses and ports, and for fragments only addresses. RoCEv1 is not IP, and keeps to one queue.
 constexpr std::uint64_t flow_types = RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_TCP;
 
@@ -22,14 +20,10 @@ bool is_virtio(const rte_eth_dev_info& info) {
 
 /// The drivers of Intel's NICs, and others, take the lack of an error for a good checksum, even if the NIC has not
 /// looked, and in a tunnel they speak of the inner header. So only drivers that are known to do neither are believed.
-ChecksumFlag checksum_flag(const rte_eth_dev_info& info, const Driver& driver) {
-    if (driver.is_software() || is_virtio(info)) {
-        return ChecksumFlag::absent;  // tap offers it, and would do the sum on our own CPU
-    }
+bool checks_ipv4(const rte_eth_dev_info& info) {
     const std::string_view name = info.driver_name;
-    const bool is_offered = (info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM) != 0;
-    return is_offered && (name.starts_with("mlx5_") || name == "net_bnxt") ? ChecksumFlag::trusted
-                                                                           : ChecksumFlag::doubtful;
+    return (info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM) != 0 &&
+           (name.starts_with("mlx5_") || name == "net_bnxt");
 }
 
 Result<> plan_queues(const rte_eth_dev_info& info, const DeviceSettings& settings, DevicePlan& plan) {
@@ -72,7 +66,7 @@ rte_eth_conf DevicePlan::configuration() const {
     conf.rxmode.mtu = mtu;
     conf.rxmode.mq_mode = rss_types != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE;
     conf.rx_adv_conf.rss_conf.rss_hf = rss_types;
-    conf.rxmode.offloads = checksum == ChecksumFlag::trusted ? RTE_ETH_RX_OFFLOAD_IPV4_CKSUM : 0;
+    conf.rxmode.offloads = checks_ipv4 ? RTE_ETH_RX_OFFLOAD_IPV4_CKSUM : 0;
     conf.rxmode.offloads |= filters_vlans ? RTE_ETH_RX_OFFLOAD_VLAN_FILTER : 0;
     conf.txmode.offloads =
         (most_segments > 1 ? RTE_ETH_TX_OFFLOAD_MULTI_SEGS : 0) | (fast_free ? RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE : 0);
@@ -82,7 +76,7 @@ rte_eth_conf DevicePlan::configuration() const {
 std::vector<std::string> DevicePlan::offloads() const {
     std::vector<std::string> names;
     for (const auto& [name, is_on] : {std::pair{"rss", rss_types != 0},
-                                      {"rx-ipv4-checksum", checksum == ChecksumFlag::trusted},
+                                      {"rx-ipv4-checksum", checks_ipv4},
                                       {"multi-segment", most_segments > 1},
                                       {"fast-free", fast_free}}) {
         if (is_on) {
@@ -94,7 +88,7 @@ std::vector<std::string> DevicePlan::offloads() const {
 
 Result<DevicePlan> plan_device(const rte_eth_dev_info& info, const DeviceSettings& settings) {
     const Driver driver{settings.device};
-    DevicePlan plan{.checksum = checksum_flag(info, driver)};
+    DevicePlan plan{.checks_ipv4 = checks_ipv4(info)};
     // virtio's filter cannot be turned off, and at first it passes no VLAN.
     plan.filters_vlans = is_virtio(info) && (info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_VLAN_FILTER) != 0;
     if (!driver.is_software()) {

@@ -14,19 +14,13 @@ namespace isthmus {
 struct DeviceSettings;
 
 struct DevicePlan {
-    /// What becomes of RTE_MBUF_F_RX_IP_CKSUM_GOOD.
-    enum class ChecksumFlag : std::uint8_t {
-        absent,    // the driver does not set it
-        trusted,   // the device has checked the outermost header
-        doubtful,  // the driver may set it unasked and without proof, so it is cleared
-    };
-
     std::uint16_t rx_queues = 1;
     std::uint16_t tx_queues = 1;
     std::uint16_t mtu = 0;            // zero if the device has no such setting
     std::uint64_t rss_types = 0;      // zero without RSS
     std::uint16_t most_segments = 1;  // of a chain that it is given
-    ChecksumFlag checksum = ChecksumFlag::absent;
+    /// RTE_MBUF_F_RX_IP_CKSUM_GOOD proves that it has checked the outermost header. Otherwise the flag is ignored.
+    bool checks_ipv4 = false;
     /// It passes only the VLANs that it has been told of.
     bool filters_vlans = false;
     /// It is given only direct, unshared buffers of its own pool.

@@ -10,15 +10,16 @@
 namespace isthmus {
 namespace {
 
-struct EthernetEndpoint final : Endpoint {
+struct alignas(64) EthernetEndpoint final : Endpoint {
     using Endpoint::Endpoint;
 
-    std::uint8_t header_size = 0;
-    std::array<std::uint8_t, largest_ethernet_header - sizeof(Be16)> up_to_type{};  // aligned to the end
+    std::array<MacAddress, 2> addresses;  // destination and source
+    VlanId vlan;
 };
+static_assert(sizeof(EthernetEndpoint) == 64);
 
 /// An underlay may have several MACs in one VLAN, and each hears its multicast.
-[[gnu::cold]] void input_multicast(Worker& worker, Packet packet, std::span<const EthernetPort::Binding> listeners) {
+void input_multicast(Worker& worker, Packet packet, std::span<const EthernetPort::Binding> listeners) {
     rte_mbuf* const original = packet.mbuf;
     packet.origin = Origin::link_group;
     for (const EthernetPort::Binding& listener : listeners) {
@@ -33,6 +34,22 @@ struct EthernetEndpoint final : Endpoint {
     }
 }
 
+[[gnu::cold]] void input_unbound(Worker& worker, Packet packet, const MacAddress& destination,
+                                 std::span<const EthernetPort::Binding> in_vlan) {
+    if (in_vlan.empty()) {
+        worker.drop(packet.mbuf, Drop::unknown_vlan);
+    } else if (destination.is_multicast()) {
+        input_multicast(worker, packet, in_vlan);
+    } else {
+        worker.drop(packet.mbuf, Drop::foreign_mac);
+    }
+}
+
+/// As one word.
+std::uint64_t destination_of(const EthernetHeader& header) {
+    return load<std::uint64_t>(&header) & network_order(~std::uint64_t{0xffff});
+}
+
 }  // namespace
 
 EthernetPort::EthernetPort(std::size_t index, std::unique_ptr<Device> device, Reclaimer& reclaimer)
@@ -42,57 +59,82 @@ EthernetPort::EthernetPort(std::size_t index, std::unique_ptr<Device> device, Re
 
 EthernetPort::~EthernetPort() = default;
 
+std::uint64_t EthernetPort::trusted_flags() const {
+    return device_->plan().checks_ipv4 ? RTE_MBUF_F_RX_IP_CKSUM_MASK : 0;
+}
+
 void EthernetPort::poll(Worker& worker) {
     std::array<rte_mbuf*, burst_size> space;
     if (const std::span frames = queues_->receive(worker, space); !frames.empty()) {
+        prefetch_data(frames);
         input(worker, frames);
     }
 }
 
+struct EthernetPort::Untagged {
+    std::uint64_t mac = UINT64_MAX;  // none
+    InterfaceId interface{};
+};
+
+[[gnu::noinline]] bool EthernetPort::unwrap(Worker& worker, rte_mbuf* mbuf, Packet& packet, Untagged& last) const {
+    const auto frame = parse_frame(mbuf);
+    if (!frame) [[unlikely]] {
+        worker.drop(mbuf, Drop::frame_truncated);
+        return false;
+    }
+    pull(mbuf, frame.header_size);
+    const std::span candidates = bindings_.get()->in(frame.vlan);
+    const auto match = std::ranges::find(candidates, frame.header->destination, &Binding::mac);
+    if (match == candidates.end()) [[unlikely]] {
+        input_unbound(worker, {.mbuf = mbuf, .type = frame.type}, frame.header->destination, candidates);
+        return false;
+    }
+    if (!frame.vlan.is_tagged()) {
+        last = {destination_of(*frame.header), match->interface};
+    }
+    packet = {.mbuf = mbuf, .interface = match->interface, .type = frame.type};
+    return true;
+}
+
 void EthernetPort::input(Worker& worker, std::span<rte_mbuf*> frames) const {
-    const Bindings& bindings = *bindings_.get();
-    for (const rte_mbuf* mbuf : frames) {
-        rte_prefetch0(data_of(mbuf));
-    }
-    Burst<Packet> packets;
+    Burst<Packet> space;
+    auto packets = space.appender();
+    // Most frames are untagged, and for the same interface as the one before.
+    Untagged last;
     for (rte_mbuf* mbuf : frames) {
-        const auto frame = parse_frame(mbuf);
-        if (!frame) [[unlikely]] {
-            worker.drop(mbuf, Drop::frame_truncated);
-            continue;
-        }
-        pull(mbuf, frame.header_size);
-        const std::span candidates = bindings.in(frame.vlan);
-        const auto match = std::ranges::find(candidates, frame.header->destination, &Binding::mac);
-        if (match != candidates.end()) [[likely]] {
-            packets.emplace(mbuf, GidIndex{}, match->interface, frame.type);
-        } else if (candidates.empty()) {
-            worker.drop(mbuf, Drop::unknown_vlan);
-        } else if (frame.header->destination.is_multicast()) {
-            input_multicast(worker, {.mbuf = mbuf, .type = frame.type}, candidates);
-        } else {
-            worker.drop(mbuf, Drop::foreign_mac);
+        if (const auto* header = data_of<EthernetHeader>(mbuf);
+            is_untagged(mbuf) && destination_of(*header) == last.mac) [[likely]] {
+            const EtherType type{header->ether_type.value()};
+            pull(mbuf, sizeof *header);
+            packets.emplace(mbuf, GidIndex{}, last.interface, type);
+        } else if (!unwrap(worker, mbuf, packets.add(), last)) {
+            packets.pop();
         }
     }
-    ip_input(worker, packets);
+    ip_input(worker, packets.finish(), trusted_flags());
 }
 
 void EthernetPort::send(Worker& worker, std::span<Outbound> packets) {
-    Burst<rte_mbuf*> frames;
-    for (Outbound& packet : packets) {
-        const auto& endpoint = static_cast<const EthernetEndpoint&>(*packet.endpoint);
-        if (!reserve_headroom(packet.mbuf, largest_ethernet_header, worker.spare())) [[unlikely]] {
-            worker.drop(packet.mbuf, Drop::no_buffer);
+    rte_mempool* const spare = worker.spare();
+    Burst<rte_mbuf*> space;
+    auto frames = space.appender();
+    for (auto [mbuf, to, type] : packets) {
+        const auto& endpoint = static_cast<const EthernetEndpoint&>(*to);
+        if (!reserve_headroom(mbuf, largest_ethernet_header, spare)) [[unlikely]] {
+            worker.drop(mbuf, Drop::no_buffer);
             continue;
         }
-        rte_mbuf* const mbuf = packet.mbuf;
-        std::uint8_t* const payload = data_of(mbuf);
-        push(mbuf, endpoint.header_size);
-        store(payload - largest_ethernet_header, endpoint.up_to_type);
-        store(payload - sizeof(Be16), to_wire(packet.type));
-        frames.push(mbuf);
+        if (endpoint.vlan.is_tagged()) [[unlikely]] {
+            const auto& [destination, source] = endpoint.addresses;
+            EthernetAddressing{destination, source, endpoint.vlan}.write(push(mbuf, largest_ethernet_header), type);
+        } else {
+            std::uint8_t* const header = push(mbuf, sizeof(EthernetHeader));
+            store(header, endpoint.addresses);
+            store(header + sizeof endpoint.addresses, to_wire(type));
+        }
+        frames.add() = mbuf;
     }
-    queues_->transmit(worker, frames);
+    queues_->transmit(worker, frames.finish());
 }
 
 std::optional<PortEvent> EthernetPort::poll_event() {
@@ -112,11 +154,8 @@ void EthernetPort::bind(const Binding& binding) {
 
 std::unique_ptr<Endpoint> EthernetPort::make_endpoint(const Binding& from, const MacAddress& to, std::uint16_t mtu) {
     auto endpoint = std::make_unique<EthernetEndpoint>(*this, from.interface, mtu);
-    const EthernetAddressing addressing{.destination = to, .source = from.mac, .vlan = from.vlan};
-    std::array<std::uint8_t, largest_ethernet_header> header{};
-    endpoint->header_size = addressing.header_size();
-    addressing.write(header.end() - endpoint->header_size, {});
-    std::copy_n(header.begin(), endpoint->up_to_type.size(), endpoint->up_to_type.begin());
+    endpoint->addresses = {to, from.mac};
+    endpoint->vlan = from.vlan;
     return endpoint;
 }
 

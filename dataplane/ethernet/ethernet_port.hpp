@@ -30,6 +30,8 @@ public:
     void bind(const Binding& binding);
     std::unique_ptr<Endpoint> make_endpoint(const Binding& from, const MacAddress& to, std::uint16_t mtu);
 
+    /// The receive flags that the device sets truthfully, for a frame's first IP header.
+    std::uint64_t trusted_flags() const;
     Device& device() const { return *device_; }
     Queues& queues() { return *queues_; }
 
@@ -42,6 +44,11 @@ private:
             return {sorted.data() + starts[vlan.value], sorted.data() + starts[vlan.value + 1]};
         }
     };
+
+    struct Untagged;
+
+    /// Any frame. False if it has ended otherwise than in `packet`. An untagged one is noted in `last`.
+    bool unwrap(Worker& worker, rte_mbuf* mbuf, Packet& packet, Untagged& last) const;
 
     std::unique_ptr<Device> device_;
     std::unique_ptr<Queues> queues_;

@@ -76,11 +76,6 @@ std::span<rte_mbuf*> Queues::receive(Worker& worker, std::span<rte_mbuf*> space)
         count = rte_eth_rx_burst(device_.id(), share.rx_queues[share.next_rx], space.data(), space.size());
         share.next_rx = share.next_rx + 1 == share.rx_queues.size() ? 0 : share.next_rx + 1;
     }
-    if (device_.plan().checksum == DevicePlan::ChecksumFlag::doubtful) {
-        for (rte_mbuf* frame : space.first(count)) {
-            frame->ol_flags &= ~RTE_MBUF_F_RX_IP_CKSUM_MASK;
-        }
-    }
     worker.note_received(count);
     return space.first(count);
 }

@@ -14,33 +14,6 @@ constexpr std::size_t immediate_size = 4;
 struct Datagram {
     Bth bth;
     Deth deth;
-
-    /// The BTH's fields that decide where it goes: all up to the QPN, but for the pad count and the congestion bits.
-    std::uint64_t addressing() const { return load<std::uint64_t>(&bth) & network_order(0xff0f'ffff'00ff'ffffUL); }
-};
-
-/// The part of an entry's subnet that it is sure to reach, in a form that takes few instructions to test.
-class NearSources {
-public:
-    NearSources() = default;
-    explicit NearSources(const GidEntry& entry) : address_(std::bit_cast<Words>(entry.key.gid)) {
-        // A first byte that is neither 0 nor 255 settles the family, and that the address is unicast.
-        const std::size_t first = entry.key.gid.is_ipv4() ? 12 : 0;
-        const bool is_plain = entry.key.gid.bytes[first] != 0 && entry.key.gid.bytes[first] != 0xff;
-        const unsigned length = is_plain ? std::max<unsigned>(entry.prefix_length, 8 * first + 8) : 128;
-        mask_ = std::bit_cast<Words>(to_bytes(leading_ones<Uint128>(length)));
-    }
-
-    bool contains(const Gid& source) const {
-        const auto words = std::bit_cast<Words>(source);
-        return (((words[0] ^ address_[0]) & mask_[0]) | ((words[1] ^ address_[1]) & mask_[1])) == 0;
-    }
-
-private:
-    using Words = std::array<std::uint64_t, 2>;
-
-    Words address_{};
-    Words mask_{};
 };
 
 /// The checks and the delivery of one burst.
@@ -50,29 +23,10 @@ public:
            Burst<Completion>& completions)
         : worker_(worker), state_(state), reliable_(reliable), link_layer_(link_layer), completions_(completions) {}
 
-    /// Takes a packet that is addressed just like the one before, as most are, and so needs no lookups.
-    bool take_like_last(const Arrival& arrival) {
-        rte_mbuf* const mbuf = arrival.mbuf;
-        const auto* datagram = header_at<Datagram>(head_of(mbuf), arrival.bth_offset);
-        if (last_.receiver == nullptr || datagram == nullptr || datagram->addressing() != last_.addressing ||
-            datagram->deth.queue_key != last_.queue_key || arrival.destination != last_.gid->entry.key) [[unlikely]] {
-            return false;
-        }
-        const std::size_t headers = arrival.bth_offset + sizeof(Datagram);
-        const std::size_t payload_size = mbuf->pkt_len - headers - datagram->bth.pad_count() - icrc_size;  // may wrap
-        const bool is_reached = last_.near.contains(arrival.source) || last_.gid->entry.reaches(arrival.source);
-        if (payload_size > last_.receiver->mtu || !is_reached) [[unlikely]] {
-            return false;
-        }
-        pull(mbuf, headers);
-        truncate(mbuf, payload_size);
-        complete(mbuf, arrival, *datagram, *last_.receiver, last_.gid->index, false);
-        return true;
-    }
+    const std::optional<Precedent>& precedent() const { return precedent_; }
 
     /// Returns why the packet goes nowhere.
-    [[gnu::noinline]] std::optional<Drop> take(const Arrival& arrival, bool icrc_is_good, std::size_t behind) {
-        icrc_is_good_ = icrc_is_good;
+    std::optional<Drop> take(const Arrival& arrival, std::size_t behind) {
         behind_ = behind;
         if (arrival.destination.gid.is_multicast()) [[unlikely]] {
             return take_multicast(arrival);
@@ -108,20 +62,12 @@ public:
         if (qpn == general_services_qpn) {
             push_origin(arrival, *datagram, gid->index);
         } else if (datagram->bth.opcode == Opcode::ud_send_only) {
-            last_ = {gid, receiver, datagram->addressing(), datagram->deth.queue_key, NearSources{gid->entry}};
+            precedent_ = {gid, receiver, datagram->bth.pkey()};
         }
         return std::nullopt;
     }
 
 private:
-    struct Precedent {
-        const GidTable::Row* gid = nullptr;
-        const Receiver* receiver = nullptr;
-        std::uint64_t addressing = 0;
-        Be32 queue_key;
-        NearSources near;
-    };
-
     /// A packet for several queue pairs: the last that takes it gets the original, and the others clones.
     struct Copies {
         const Arrival& arrival;
@@ -131,18 +77,18 @@ private:
         GidIndex entry;
     };
 
-    std::optional<Drop> check_whole(const Arrival& arrival, const Bth* bth) const {
+    static std::optional<Drop> check_whole(const Arrival& arrival, const Bth* bth) {
         if (bth == nullptr || arrival.mbuf->pkt_len < arrival.bth_offset + sizeof(Bth) + icrc_size) [[unlikely]] {
             return Drop::transport_truncated;
         }
-        if (!icrc_is_good_) [[unlikely]] {
+        if (!icrc_of(arrival.type, arrival.mbuf).verifies()) [[unlikely]] {
             return Drop::bad_icrc;
         }
         return bth->version() == 0 ? std::nullopt : std::optional{Drop::transport_malformed};
     }
 
     /// Checks what concerns the packet alone, and leaves only its payload in the mbuf.
-    std::optional<Drop> unwrap(const Arrival& arrival, const Datagram*& datagram) const {
+    static std::optional<Drop> unwrap(const Arrival& arrival, const Datagram*& datagram) {
         rte_mbuf* const mbuf = arrival.mbuf;
         const auto* bth = header_at<Bth>(head_of(mbuf), arrival.bth_offset);
         if (const auto fault = check_whole(arrival, bth)) [[unlikely]] {
@@ -302,10 +248,8 @@ private:
     ReliableService& reliable_;
     LinkLayer link_layer_;
     Burst<Completion>& completions_;
-    Precedent last_;
-    // Of the packet in take().
-    bool icrc_is_good_ = false;
-    std::size_t behind_ = 0;  // how many follow it in the burst
+    std::optional<Precedent> precedent_;
+    std::size_t behind_ = 0;  // how many packets of the burst follow the one in take()
 };
 
 }  // namespace
@@ -321,22 +265,17 @@ void SoftTransport::poll(Worker& worker, Burst<Completion>& completions) {
     }
 }
 
-void SoftTransport::receive(Worker& worker, std::span<const Arrival> arrivals, Burst<Completion>& completions) const {
-    BurstIcrcs icrcs;
+std::optional<Precedent> SoftTransport::receive(Worker& worker, const TransportState& state,
+                                                std::span<const Arrival> arrivals, std::size_t behind,
+                                                Burst<Completion>& completions) const {
+    Intake intake{worker, state, *reliable_, link_layer(), completions};
+    behind += arrivals.size();
     for (const Arrival& arrival : arrivals) {
-        icrcs.add(arrival.type, arrival.mbuf, 0);
-    }
-    icrcs.sum();
-    Intake intake{worker, *state_.get(), *reliable_, link_layer(), completions};
-    for (std::size_t i = 0; const Arrival& arrival : arrivals) {
-        const bool icrc_is_good = icrcs.of(i++, arrival.mbuf).verifies();
-        if (icrc_is_good && intake.take_like_last(arrival)) [[likely]] {
-            continue;
-        }
-        if (const auto fault = intake.take(arrival, icrc_is_good, arrivals.size() - i)) {
+        if (const auto fault = intake.take(arrival, --behind)) {
             worker.drop(arrival.mbuf, *fault);
         }
     }
+    return intake.precedent();
 }
 
 }  // namespace isthmus

@@ -22,6 +22,12 @@ public:
     explicit AddressHandle(bool reliable = false) : is_reliable(reliable) {}
     virtual ~AddressHandle() = default;
 
+    /// A software port's has two cache lines.
+    void prefetch() const {
+        __builtin_prefetch(this);
+        __builtin_prefetch(reinterpret_cast<const char*>(this) + 64);
+    }
+
     const bool is_reliable;
 };
 

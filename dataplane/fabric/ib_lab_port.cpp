@@ -68,7 +68,7 @@ void IbLabPort::poll_frames(Worker& worker, Burst<Completion>& completions) {
             worker.drop(mbuf, *fault);
         }
     }
-    receive(worker, arrivals, completions);
+    receive(worker, state(), arrivals, 0, completions);
 }
 
 void IbLabPort::transmit(Worker& worker, std::span<rte_mbuf*> frames) {

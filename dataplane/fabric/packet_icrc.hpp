@@ -2,36 +2,24 @@
 
 #include <isthmus/icrc.hpp>
 
-#include "dataplane/burst.hpp"
 #include "dataplane/dpdk/mbuf.hpp"
-#include "lib/ib/icrc_job.hpp"
+#include "lib/ib/header_template.hpp"
 
 namespace isthmus {
 
-/// The ICRCs of a burst of packets, chained or not. Summed together, one's multiplications overlap the next one's.
-class BurstIcrcs {
-public:
-    /// The sum runs from `offset` to the packet's end.
-    void add(NetworkType network, const rte_mbuf* mbuf, std::size_t offset) {
-        prepare_icrc(jobs_.add(), network, head_of(mbuf).subspan(offset));
+/// Of a packet, chained or not, from `offset` to its end.
+inline Icrc icrc_of(NetworkType network, const rte_mbuf* mbuf, std::size_t offset = 0) {
+    Icrc icrc{network, head_of(mbuf).subspan(offset)};
+    while ((mbuf = mbuf->next) != nullptr) {
+        icrc.add(head_of(mbuf));
     }
-    void swap(std::size_t first, std::size_t second) { std::swap(jobs_[first], jobs_[second]); }
-    void sum() { crc32(jobs_); }
+    return icrc;
+}
 
-    Icrc of(std::size_t index, const rte_mbuf* mbuf) {
-        const Icrc head{jobs_[index].state};
-        return mbuf->nb_segs == 1 ? head : with_later_segments(head, mbuf);
-    }
-
-private:
-    [[gnu::noinline]] static Icrc with_later_segments(Icrc icrc, const rte_mbuf* mbuf) {
-        while ((mbuf = mbuf->next) != nullptr) {
-            icrc.add(head_of(mbuf));
-        }
-        return icrc;
-    }
-
-    Burst<CrcJob> jobs_;
-};
+/// Appends the ICRC to a frame whose last segment has room for it.
+inline void seal(rte_mbuf* frame, rte_mbuf* last, const HeaderTemplate& headers) {
+    const Icrc icrc = icrc_of(headers.network_type(), frame, headers.link_header_size());
+    store(put(frame, last, icrc_size), icrc.trailer());
+}
 
 }  // namespace isthmus

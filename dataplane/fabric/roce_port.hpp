@@ -5,11 +5,13 @@
 
 namespace isthmus {
 
+class FamiliarDatagrams;
+
 /// The software transport in RoCEv1 and RoCEv2 framing. Frames that are not RoCE go to the underlay's own interfaces.
 class RocePort final : public SoftTransport {
 public:
-    RocePort(EthernetPort& underlay, Reclaimer& reclaimer, Channel& channel, const ReliableSettings& reliable = {})
-        : SoftTransport(underlay.device(), reclaimer, channel, reliable), underlay_(underlay) {}
+    RocePort(EthernetPort& underlay, Reclaimer& reclaimer, Channel& channel, const ReliableSettings& reliable = {});
+    ~RocePort() override;
 
     LinkLayer link_layer() const override { return LinkLayer::ethernet; }
     /// An Ethernet device counts what it cannot send, and some drivers are wrong about their link.
@@ -30,6 +32,7 @@ private:
     void transmit(Worker& worker, std::span<rte_mbuf*> frames) override;
 
     EthernetPort& underlay_;
+    std::vector<FamiliarDatagrams> familiar_;  // by worker
 };
 
 }  // namespace isthmus

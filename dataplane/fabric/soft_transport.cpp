@@ -188,6 +188,7 @@ void SoftTransport::readdress(GidIndex index, const GidKey& key, Pkey management
 void SoftTransport::change(const std::function<void(TransportState&)>& edit) {
     TransportState next = *state_.get();
     edit(next);
+    ++next.version;
     state_.publish(std::move(next), reclaimer_);
 }
 

@@ -55,8 +55,11 @@ protected:
     /// Worker: reads the framing of a burst, and passes that to receive().
     virtual void poll_frames(Worker& worker, Burst<Completion>& completions) = 0;
 
-    /// Worker: checks each packet, and completes it on the queue pairs that it is for.
-    void receive(Worker& worker, std::span<const Arrival> arrivals, Burst<Completion>& completions) const;
+    const TransportState& state() const { return *state_.get(); }
+    /// Worker: checks each packet, and completes it on the queue pairs that it is for. It leaves room for `behind`
+    /// more. Returns the last precedent, if there was one.
+    std::optional<Precedent> receive(Worker& worker, const TransportState& state, std::span<const Arrival> arrivals,
+                                     std::size_t behind, Burst<Completion>& completions) const;
 
     /// For a port whose address, and whose P_Key for management, are given to it.
     void readdress(GidIndex index, const GidKey& key, Pkey management_key);
@@ -68,7 +71,7 @@ protected:
 private:
     class SoftQueuePair;
 
-    struct SoftAddressHandle final : AddressHandle {
+    struct alignas(64) SoftAddressHandle final : AddressHandle, InTableMemory {
         SoftAddressHandle(GidIndex through, const HeaderTemplate& with) : entry(through), headers(with) {}
 
         GidIndex entry;
@@ -79,6 +82,9 @@ private:
     struct alignas(64) Sequence {
         Psn next;
     };
+
+    /// Frames in place the leading datagrams that go through `entry` and have room for it. Returns their number.
+    static std::size_t frame_alike(std::span<const SendRequest> requests, GidIndex entry, Psn& next_psn);
 
     void change(const std::function<void(TransportState&)>& edit);
     /// The entry, if the queue pair may use it.

@@ -28,6 +28,7 @@ struct TransportState {
         auto order() const { return std::tie(group.gid, qpn, entry); }
     };
 
+    std::uint64_t version = 0;  // how many came before it
     GidTable gids;
     std::vector<Receiver> receivers;      // by QPN
     std::vector<Attachment> attachments;  // by order()
@@ -55,6 +56,13 @@ struct TransportState {
     std::span<const Attachment> attachments_to(const Gid& group) const {
         return std::ranges::equal_range(attachments, group, {}, [](const Attachment& a) { return a.group.gid; });
     }
+};
+
+/// Where an ordinary unicast datagram went.
+struct Precedent {
+    const GidTable::Row* gid = nullptr;
+    const TransportState::Receiver* receiver = nullptr;
+    Pkey pkey;  // the packet's
 };
 
 }  // namespace isthmus

@@ -9,8 +9,8 @@ namespace isthmus {
 namespace {
 
 /// Ends a packet that has no next hop, or may not be forwarded at all.
-[[gnu::cold]] void terminate(Worker& worker, const Packet& packet, const InterfaceState& ingress,
-                             const NextHopGroup* route) {
+[[gnu::cold, gnu::noinline]] void terminate(Worker& worker, const Packet& packet, const InterfaceState& ingress,
+                                            const NextHopGroup* route) {
     const bool transit = packet.origin != Origin::local;
     if (transit && route != nullptr && route->kind == NextHopGroup::Kind::local) {
         ip_local(worker, packet);
@@ -27,62 +27,98 @@ namespace {
     }
 }
 
-const NextHop& choose_hop(const NextHopGroup& route, const Packet& packet) {
-    if (route.hops.size() == 1) [[likely]] {
-        return route.hops.front();
-    }
+[[gnu::noinline]] const NextHop& choose_by_flow(const NextHopGroup& route, const Packet& packet) {
     // The high bits, because the low ones choose the underlay's path.
     return route.hops[std::uint64_t{flow_hash(packet.type, head_of(packet.mbuf))} * route.hops.size() >> 32];
 }
 
-/// A router joins partitions, so it does so only where it was told to.
-bool is_closed(const InterfaceState& ingress, const NextHop& hop) {
-    return ingress.is_ipoib && hop.is_ipoib && std::ranges::count(ingress.open_to, hop.interface) == 0;
+const NextHop& choose_hop(const NextHopGroup& route, const Packet& packet) {
+    return route.hops.begin() + 1 == route.hops.end() ? route.hops.front() : choose_by_flow(route, packet);
 }
 
-template <class Header>
-bool forward(Worker& worker, const Packet& packet, Destination& neighbor) {
-    auto& ip = *data_of<Header>(packet.mbuf);
-    const InterfaceState& ingress = worker.tables().interface(packet.interface);
-    const NextHopGroup* const route = ingress.routes->find(ip.destination);
-    const bool transit = packet.origin != Origin::local;
-    if (route == nullptr || route->kind != NextHopGroup::Kind::forward ||
-        (transit && (!ingress.forwards || packet.link_scoped || packet.origin == Origin::link_group))) [[unlikely]] {
-        terminate(worker, packet, ingress, route);
-        return false;
-    }
-    const NextHop& hop = choose_hop(*route, packet);
-    // Our own replies may go back where the request came from, but must not carry its bytes any further.
-    if (is_closed(ingress, hop) && (transit || hop.interface != packet.interface)) [[unlikely]] {
+/// A router joins partitions, so it does so only where it was told to. Our own replies may go back where the request
+/// came from, but must not carry its bytes any further.
+[[gnu::noinline]] bool refuse_if_closed(Worker& worker, const InterfaceState& ingress, const Packet& packet,
+                                        InterfaceId egress) {
+    const bool is_closed = std::ranges::count(ingress.open_to, egress) == 0 &&
+                           (packet.origin != Origin::local || egress != packet.interface);
+    if (is_closed) {
         worker.reject(packet, Drop::partition_closed, IcmpError::prohibited);
-        return false;
     }
-    if (transit) [[likely]] {
-        if (ip.hop_limit <= 1) [[unlikely]] {
-            worker.reject(packet, Drop::ttl_exceeded, IcmpError::time_exceeded);
-            return false;
-        }
-        decrement_hop_limit(ip);
-    }
-    neighbor =
-        hop.via ? Destination::neighbor(hop.interface, *hop.via) : Destination::neighbor(hop.interface, ip.destination);
-    return true;
+    return is_closed;
 }
 
 }  // namespace
 
-void ip_forward(Worker& worker, std::span<Packet> packets) {
-    Burst<Destination> neighbors;
-    for (const Packet& packet : packets) {
-        Destination& neighbor = neighbors.add();
-        if (packet.type == EtherType::ipv4 ? forward<Ipv4Header>(worker, packet, neighbor)
-                                           : forward<Ipv6Header>(worker, packet, neighbor)) [[likely]] {
-            keep(packets, neighbors.size() - 1, packet);
-        } else {
-            neighbors.pop();
+template <class Header>
+[[gnu::flatten]] void ip_forward(Worker& worker, std::span<Admitted<Header>> packets) {
+    const InterfaceState& ingress = worker.tables().interface(packets.front().packet->interface);
+    const bool transit = packets.front().packet->origin != Origin::local;
+    const bool from_ipoib = ingress.is_ipoib;
+    ingress.routes->find_each(packets, [](const Admitted<Header>& each) -> auto& { return each.ip->destination; });
+    if (transit && !ingress.forwards) [[unlikely]] {
+        for (const Admitted<Header>& each : packets) {
+            terminate(worker, *each.packet, ingress, each.route);
+        }
+        return;
+    }
+
+    const auto is_refused = [&](const Packet& packet, InterfaceId egress) {
+        return worker.tables().interface(egress).is_ipoib && refuse_if_closed(worker, ingress, packet, egress);
+    };
+    const auto pass_hop = [&](const Packet& packet, Header& ip) {
+        if (transit) [[likely]] {
+            if (ip.hop_limit <= 1) [[unlikely]] {
+                worker.reject(packet, Drop::ttl_exceeded, IcmpError::time_exceeded);
+                return false;
+            }
+            decrement_hop_limit(ip);
+        }
+        return true;
+    };
+    Burst<Routed> space;
+    auto routed = space.appender();
+    for (const Admitted<Header>& each : packets) {
+        const Packet* const packet = each.packet;
+        const NextHopGroup* const route = each.route;
+        Header* const ip = each.ip;
+        const Endpoint* const endpoint = route != nullptr ? route->endpoint.get() : nullptr;
+        const bool forwards = endpoint != nullptr || (route != nullptr && route->kind == NextHopGroup::Kind::forward);
+        if (!forwards || (!packet->is_plain_unicast() && transit)) [[unlikely]] {
+            terminate(worker, *packet, ingress, route);
+        } else if (endpoint != nullptr) {
+            // The endpoint may be on its way into the cache, so it is read only if need be.
+            if (!(from_ipoib && is_refused(*packet, endpoint->interface)) && pass_hop(*packet, *ip)) [[likely]] {
+                Routed& next = routed.add();
+                next.packet = packet;
+                next.endpoint = endpoint;
+            }
+        } else if (const NextHop& hop = choose_hop(*route, *packet);
+                   !(from_ipoib && hop.is_ipoib && is_refused(*packet, hop.interface)) && pass_hop(*packet, *ip))
+            [[likely]] {
+            Routed& next = routed.add();
+            next.packet = packet;
+            next.endpoint = nullptr;
+            next.neighbor = hop.via ? Destination::neighbor(hop.interface, *hop.via)
+                                    : Destination::neighbor(hop.interface, ip->destination);
         }
     }
-    ip_output(worker, packets.first(neighbors.size()), neighbors);
+    ip_output(worker, routed.finish());
+}
+
+template void ip_forward(Worker& worker, std::span<Admitted<Ipv4Header>> packets);
+template void ip_forward(Worker& worker, std::span<Admitted<Ipv6Header>> packets);
+
+void ip_forward(Worker& worker, const Packet& packet) {
+    const auto forward = [&]<class Header>(Header* ip) {
+        Admitted<Header> only{&packet, ip, nullptr};
+        ip_forward<Header>(worker, {&only, 1});
+    };
+    if (packet.type == EtherType::ipv4) {
+        forward(data_of<Ipv4Header>(packet.mbuf));
+    } else {
+        forward(data_of<Ipv6Header>(packet.mbuf));
+    }
 }
 
 }  // namespace isthmus

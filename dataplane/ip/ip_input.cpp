@@ -6,8 +6,7 @@ namespace isthmus {
 namespace {
 
 /// Takes the packets whose addresses are not both ordinary. True if this one still goes on to routing.
-[[gnu::cold]] bool admit_special(Worker& worker, Packet& packet, AddressKind source, AddressKind destination,
-                                 IpProtocol protocol) {
+bool admit_special(Worker& worker, Packet& packet, AddressKind source, AddressKind destination, IpProtocol protocol) {
     using enum AddressKind;
     if (source == invalid || source == group || (source == unspecified && destination != group)) {
         worker.drop(packet.mbuf, Drop::ip_bad_source);
@@ -30,52 +29,83 @@ namespace {
 }
 
 template <class Header>
-bool admit(Worker& worker, Packet& packet) {
+[[gnu::cold]] bool admit_by_addresses(Worker& worker, Packet& packet, const Header& ip) {
+    const AddressKind source = kind_of(ip.source);
+    const AddressKind destination = kind_of(ip.destination);
+    return (source == AddressKind::ordinary && destination == AddressKind::ordinary) ||
+           admit_special(worker, packet, source, destination, ip.protocol);
+}
+
+template <class Header>
+bool admit(Worker& worker, Packet& packet, const Header& ip, std::uint64_t trusted_flags) {
     rte_mbuf* const mbuf = packet.mbuf;
-    const auto* ip = header_at<Header>(head_of(mbuf));
-    if (const auto fault = ip == nullptr ? Drop::ip_truncated : fault_in(*ip, mbuf->data_len, mbuf->pkt_len)) {
+    const auto fault = mbuf->data_len < sizeof ip
+                           ? Drop::ip_truncated
+                           : fault_in(ip, mbuf->data_len, mbuf->pkt_len, has_good_ip_checksum(mbuf, trusted_flags));
+    if (fault) [[unlikely]] {
         worker.drop(mbuf, *fault);
         return false;
     }
-    if (ip->packet_size() != mbuf->pkt_len) {
-        truncate(mbuf, ip->packet_size());  // Ethernet pads short frames
+    if (ip.packet_size() != mbuf->pkt_len) {
+        truncate(mbuf, ip.packet_size());  // Ethernet pads short frames
     }
-    const AddressKind source = kind_of(ip->source);
-    const AddressKind destination = kind_of(ip->destination);
-    return (source == AddressKind::ordinary && destination == AddressKind::ordinary) ||
-           admit_special(worker, packet, source, destination, ip->protocol);
+    return (is_plainly_ordinary(ip.source) && is_plainly_ordinary(ip.destination)) ||
+           admit_by_addresses(worker, packet, ip);
 }
 
-bool admit(Worker& worker, Packet& packet) {
-    switch (packet.type) {
-    [[likely]] case EtherType::ipv4:
-        return admit<Ipv4Header>(worker, packet);
-    case EtherType::ipv6:
-        if (worker.tables().interface(packet.interface).ipv6) {
-            return admit<Ipv6Header>(worker, packet);
+/// Takes the packets that have the first one's interface and type, so that the later stages decide by those only once.
+/// Returns the others. A flow's packets are all in one such share, and keep their order.
+template <class Header>
+std::span<Packet> input_like_first(Worker& worker, std::span<Packet> packets, std::uint64_t trusted_flags) {
+    const InterfaceId interface = packets.front().interface;
+    const std::uint32_t share = packets.front().interface_and_type();
+    Burst<Packet> others;
+    Burst<Admitted<Header>> space;
+    auto admitted = space.appender();
+    std::uint64_t bytes = 0;
+    for (Packet& packet : packets) {
+        if (packet.interface_and_type() != share) [[unlikely]] {
+            others.push(packet);
+            continue;
         }
-        worker.drop(packet.mbuf, Drop::ipv6_disabled);
-        return false;
-    case EtherType::arp:
+        bytes += packet.mbuf->pkt_len;
+        auto* const ip = data_of<Header>(packet.mbuf);
+        if (admit(worker, packet, *ip, trusted_flags)) [[likely]] {
+            Admitted<Header>& next = admitted.add();
+            next.packet = &packet;
+            next.ip = ip;
+        }
+    }
+    worker.traffic(interface).received.add(packets.size() - others.size(), bytes);
+    if (const std::span all = admitted.finish(); !all.empty()) {
+        ip_forward(worker, all);
+    }
+    return {packets.begin(), std::ranges::copy(others, packets.begin()).out};
+}
+
+[[gnu::cold]] void input_unroutable(Worker& worker, const Packet& packet) {
+    worker.traffic(packet.interface).received.add(1, packet.mbuf->pkt_len);
+    if (packet.type == EtherType::arp) {
         worker.punt(EventClass::resolution, event::Arrived{packet}, packet.mbuf);
-        return false;
-    default:
-        worker.drop(packet.mbuf, Drop::unknown_ether_type);
-        return false;
+    } else {
+        worker.drop(packet.mbuf, packet.type == EtherType::ipv6 ? Drop::ipv6_disabled : Drop::unknown_ether_type);
     }
 }
 
 }  // namespace
 
-void ip_input(Worker& worker, std::span<Packet> packets) {
-    std::size_t kept = 0;
-    for (Packet& packet : packets) {
-        worker.traffic(packet.interface).received.add(1, packet.mbuf->pkt_len);
-        if (admit(worker, packet)) [[likely]] {
-            keep(packets, kept++, packet);
+void ip_input(Worker& worker, std::span<Packet> packets, std::uint64_t trusted_flags) {
+    while (!packets.empty()) {
+        const Packet& first = packets.front();
+        if (first.type == EtherType::ipv4) {
+            packets = input_like_first<Ipv4Header>(worker, packets, trusted_flags);
+        } else if (first.type == EtherType::ipv6 && worker.tables().interface(first.interface).ipv6) {
+            packets = input_like_first<Ipv6Header>(worker, packets, trusted_flags);
+        } else {
+            input_unroutable(worker, first);
+            packets = packets.subspan(1);
         }
     }
-    ip_forward(worker, packets.first(kept));
 }
 
 }  // namespace isthmus

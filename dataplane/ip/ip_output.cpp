@@ -46,32 +46,48 @@ void output(Worker& worker, const Packet& packet, const Endpoint& endpoint) {
     }
 }
 
-void ip_output(Worker& worker, std::span<const Packet> packets, std::span<const Destination> neighbors) {
-    std::array<const Endpoint*, Burst<Packet>::capacity> endpoints;
-    // A loop of its own, so that the cache misses of a large table overlap.
-    const DestinationTable<Endpoint>& table = worker.tables().endpoints;
-    std::ranges::transform(neighbors, endpoints.begin(),
-                           [&](const Destination& neighbor) { return table.find(neighbor); });
-    Burst<Outbound> ready;
-    for (std::size_t i = 0; i < packets.size(); ++i) {
-        const Packet& packet = packets[i];
-        const Endpoint* const endpoint = endpoints[i];
-        if (endpoint == nullptr) [[unlikely]] {
-            hold(worker, packet, neighbors[i]);
-            continue;
-        }
-        // What is held for this neighbour is older than anything for it in `ready`, and goes out at once.
-        worker.holds().release(neighbors[i]);
-        endpoint->use.set();
-        if (packet.mbuf->pkt_len <= endpoint->mtu) [[likely]] {
-            ready.emplace(packet.mbuf, endpoint, packet.type);
-        } else {
-            worker.send(ready);  // fragments must not overtake these
-            ready.clear();
-            ip_fragment(worker, packet, *endpoint);
+void ip_output(Worker& worker, std::span<Routed> packets) {
+    const DestinationMap<Endpoint>& map = worker.tables().endpoints.map();
+    if (worker.tables().endpoints.is_large()) {
+        for (const Routed& each : packets) {
+            if (each.endpoint == nullptr) {
+                map.prefetch_bucket(each.neighbor);
+            }
         }
     }
-    worker.send(ready);
+    for (Routed& each : packets) {
+        if (each.endpoint == nullptr) {
+            each.candidate = map.first_for(each.neighbor);
+            __builtin_prefetch(each.candidate);
+        }
+    }
+
+    bool holds_any = worker.holds().packet_count() != 0;
+    Burst<Outbound> space;
+    auto ready = space.appender();
+    for (const auto& [packet, known, candidate, neighbor] : packets) {
+        const Endpoint* const endpoint =
+            known != nullptr ? known : DestinationMap<Endpoint>::find_from(candidate, neighbor);
+        if (endpoint == nullptr) [[unlikely]] {
+            hold(worker, *packet, neighbor);
+            holds_any = true;
+            continue;
+        }
+        if (holds_any) [[unlikely]] {
+            // What is held for this neighbour is older than anything for it in `ready`, and goes out at once.
+            worker.holds().release(endpoint->key);
+        }
+        endpoint->use.set();
+        rte_mbuf* const mbuf = packet->mbuf;
+        if (mbuf->pkt_len <= endpoint->mtu) [[likely]] {
+            ready.emplace(mbuf, endpoint, packet->type);
+        } else {
+            worker.send(ready.finish());  // fragments must not overtake these
+            ready.clear();
+            ip_fragment(worker, *packet, *endpoint);
+        }
+    }
+    worker.send(ready.finish());
 }
 
 bool try_output(Worker& worker, const Packet& packet, const Destination& destination) {

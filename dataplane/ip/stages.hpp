@@ -3,24 +3,37 @@
 #pragma once
 
 #include "dataplane/port.hpp"
+#include "dataplane/tables/route_table.hpp"
 
 namespace isthmus {
 
-/// Closes the gap that dropped packets have left in a burst, if there is one.
-inline void keep(std::span<Packet> packets, std::size_t place, const Packet& packet) {
-    if (&packets[place] != &packet) [[unlikely]] {
-        packets[place] = packet;
-    }
-}
+/// Checks headers, and takes out ARP and what is for the link alone. `trusted_flags` are those of an mbuf's receive
+/// flags that describe this IP header, and not one that was around it.
+void ip_input(Worker& worker, std::span<Packet> packets, std::uint64_t trusted_flags = 0);
 
-/// Checks headers, and takes out ARP and what is for the link alone.
-void ip_input(Worker& worker, std::span<Packet> packets);
+/// A packet whose IP header has been checked.
+template <class Header>
+struct Admitted {
+    const Packet* packet;
+    Header* ip;
+    const NextHopGroup* route;  // for ip_forward to find
+};
 
-/// Routes. Takes out what is for the gateway's own addresses.
-void ip_forward(Worker& worker, std::span<Packet> packets);
+/// Routes packets of one interface, all local or none. Takes out what is for the gateway's own addresses.
+template <class Header>
+void ip_forward(Worker& worker, std::span<Admitted<Header>> packets);
+/// One of either version.
+void ip_forward(Worker& worker, const Packet& packet);
+
+struct Routed {
+    const Packet* packet;
+    const Endpoint* endpoint;  // if the route knows it
+    MapEntry* candidate;       // for ip_output
+    Destination neighbor;      // if it does not
+};
 
 /// Finds each packet's neighbour, and passes the packet to that neighbour's port.
-void ip_output(Worker& worker, std::span<const Packet> packets, std::span<const Destination> neighbors);
+void ip_output(Worker& worker, std::span<Routed> packets);
 
 /// Gives an IP packet for the gateway itself to the control thread.
 void ip_local(Worker& worker, const Packet& packet);

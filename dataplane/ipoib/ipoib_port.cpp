@@ -8,11 +8,12 @@
 namespace isthmus {
 namespace {
 
-struct IpoibEndpoint final : Endpoint {
+struct alignas(64) IpoibEndpoint final : Endpoint {
     using Endpoint::Endpoint;
 
     std::unique_ptr<AddressHandle> handle;
 };
+static_assert(sizeof(IpoibEndpoint) == 64);
 
 }  // namespace
 
@@ -33,7 +34,8 @@ void IpoibPort::poll(Worker& worker) {
     if (completions.empty()) {
         return;
     }
-    Burst<Packet> packets;
+    Burst<Packet> space;
+    auto packets = space.appender();
     for (const Completion& completion : completions) {
         rte_mbuf* const mbuf = completion.mbuf;
         const auto* header = header_at<IpoibHeader>(head_of(mbuf));
@@ -42,32 +44,36 @@ void IpoibPort::poll(Worker& worker) {
         } else if (header == nullptr) [[unlikely]] {
             worker.drop(mbuf, Drop::ipoib_truncated);
         } else {
-            pull(mbuf, sizeof *header);
             packets.emplace(mbuf, completion.entry, static_cast<InterfaceId>(completion.context),
                             EtherType{header->ether_type.value()},
                             completion.multicast ? Origin::link_group : Origin::link_unicast, false,
                             completion.source_lid);
+            pull(mbuf, sizeof *header);
         }
     }
     if (spreader_) {
-        spreader_->spread(worker, packets);
+        spreader_->spread(worker, packets.finish());
     } else {
-        ip_input(worker, packets);
+        ip_input(worker, packets.finish());
     }
 }
 
 void IpoibPort::send(Worker& worker, std::span<Outbound> packets) {
-    Burst<SendRequest> requests;
-    for (Outbound& packet : packets) {
-        const std::uint32_t flow = flow_hash(packet.type, head_of(packet.mbuf));
-        if (!reserve_headroom(packet.mbuf, sizeof(IpoibHeader), worker.spare())) [[unlikely]] {
-            worker.drop(packet.mbuf, Drop::no_buffer);
+    rte_mempool* const spare = worker.spare();
+    Burst<SendRequest> space;
+    auto requests = space.appender();
+    for (auto [mbuf, endpoint, type] : packets) {
+        const AddressHandle* const handle = static_cast<const IpoibEndpoint*>(endpoint)->handle.get();
+        handle->prefetch();
+        const std::uint32_t flow = flow_hash(type, head_of(mbuf));
+        if (!reserve_headroom(mbuf, sizeof(IpoibHeader), spare)) [[unlikely]] {
+            worker.drop(mbuf, Drop::no_buffer);
             continue;
         }
-        store(push(packet.mbuf, sizeof(IpoibHeader)), IpoibHeader{.ether_type = to_wire(packet.type)});
-        requests.emplace(packet.mbuf, static_cast<const IpoibEndpoint*>(packet.endpoint)->handle.get(), flow);
+        store(push(mbuf, sizeof(IpoibHeader)), IpoibHeader{.ether_type = to_wire(type)});
+        requests.emplace(mbuf, handle, flow);
     }
-    fabric_.post_send(worker, requests);
+    fabric_.post_send(worker, requests.finish());
 }
 
 Result<std::unique_ptr<QueuePair>> IpoibPort::create_queue_pair(InterfaceId interface, std::optional<Qpn> qpn) {

@@ -1,7 +1,6 @@
 // Which connections need attention, their timers and their ends.
 #include "dataplane/reliable/connection_set.hpp"
 
-#include "dataplane/fabric/outgoing_frames.hpp"
 #include "dataplane/worker/worker.hpp"
 #include "lib/base/random.hpp"
 
@@ -52,7 +51,7 @@ void ConnectionSet::wake(SoftConnection& connection) {
 }
 
 // Each takes its turn, and goes to the back if it has more.
-void ConnectionSet::send(Worker& worker, OutgoingFrames& frames) {
+void ConnectionSet::send(Worker& worker, Burst<rte_mbuf*>& frames) {
     if (now_ >= next_look_) {
         next_look_ = now_ + timer_resolution;
         watch_over(worker);

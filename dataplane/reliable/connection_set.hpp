@@ -9,8 +9,6 @@ struct rte_mempool;
 
 namespace isthmus {
 
-class OutgoingFrames;
-
 class alignas(64) ConnectionSet {
 public:
     /// A packet from the right peer. Its mbuf runs from the BTH through the pad.
@@ -30,7 +28,7 @@ public:
     void receive(Worker& worker, const Packet& packet, Burst<Completion>& completions);
     void post(Worker& worker, const SendRequest& request);
     /// Runs the timers, and makes as many packets as `frames` takes.
-    void send(Worker& worker, OutgoingFrames& frames);
+    void send(Worker& worker, Burst<rte_mbuf*>& frames);
 
 private:
     // connection_set.cpp
@@ -58,11 +56,11 @@ private:
 
     // sending.cpp
     /// False if it has more to send.
-    bool serve(Worker& worker, SoftConnection& connection, OutgoingFrames& frames);
-    bool send_requests(Worker& worker, SoftConnection& connection, OutgoingFrames& frames);
+    bool serve(Worker& worker, SoftConnection& connection, Burst<rte_mbuf*>& frames);
+    bool send_requests(Worker& worker, SoftConnection& connection, Burst<rte_mbuf*>& frames);
     /// The payload is `bytes`, or else part of `message`. False if there is no room or no buffer for it now.
     bool emit(Worker& worker, const SoftConnection& connection, const rc::Header& header, Bytes bytes,
-              rte_mbuf* message, std::uint32_t offset, OutgoingFrames& frames, bool is_duplicate = false);
+              rte_mbuf* message, std::uint32_t offset, Burst<rte_mbuf*>& frames, bool is_duplicate = false);
 
     const FabricPort& port_;
     rte_mempool* pool_;

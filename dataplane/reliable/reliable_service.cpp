@@ -1,7 +1,6 @@
 // The workers' side: finds a packet's connection, and gets the work to its owner.
 #include "dataplane/reliable/reliable_service.hpp"
 
-#include "dataplane/fabric/outgoing_frames.hpp"
 #include "dataplane/fabric/soft_transport.hpp"
 #include "dataplane/worker/worker.hpp"
 #include "lib/base/random.hpp"
@@ -110,11 +109,11 @@ void ReliableService::send(Worker& worker) {
     if (set == nullptr || set->is_idle()) {
         return;
     }
-    OutgoingFrames frames;
+    Burst<rte_mbuf*> frames;
     set->begin(worker);
     set->send(worker, frames);
     if (frames.size() != 0) {
-        surroundings_.port.transmit(worker, frames.seal());
+        surroundings_.port.transmit(worker, frames);
     }
 }
 

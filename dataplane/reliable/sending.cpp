@@ -1,6 +1,6 @@
 // How a worker queues its connections' messages, and makes their packets. A packet has headers and a trailer of its
 // own, and shares its payload with the message, which stays until it is acknowledged.
-#include "dataplane/fabric/outgoing_frames.hpp"
+#include "dataplane/fabric/packet_icrc.hpp"
 #include "dataplane/reliable/connection_set.hpp"
 #include "dataplane/worker/worker.hpp"
 
@@ -75,7 +75,7 @@ void ConnectionSet::post(Worker& worker, const SendRequest& request) {
     wake(connection);
 }
 
-bool ConnectionSet::serve(Worker& worker, SoftConnection& connection, OutgoingFrames& frames) {
+bool ConnectionSet::serve(Worker& worker, SoftConnection& connection, Burst<rte_mbuf*>& frames) {
     const auto emit_own = [&](const rc::Header& header, Bytes payload) {
         return emit(worker, connection, header, payload, nullptr, 0, frames);
     };
@@ -104,7 +104,7 @@ bool ConnectionSet::serve(Worker& worker, SoftConnection& connection, OutgoingFr
     return owes_nak || send_requests(worker, connection, frames);
 }
 
-bool ConnectionSet::send_requests(Worker& worker, SoftConnection& connection, OutgoingFrames& frames) {
+bool ConnectionSet::send_requests(Worker& worker, SoftConnection& connection, Burst<rte_mbuf*>& frames) {
     const SoftConnection* const predecessor = connection.predecessor.load(std::memory_order_acquire);
     if (predecessor != nullptr && !predecessor->requester.is_idle()) [[unlikely]] {
         return connection.requester.is_idle();
@@ -132,7 +132,7 @@ bool ConnectionSet::send_requests(Worker& worker, SoftConnection& connection, Ou
 }
 
 bool ConnectionSet::emit(Worker& worker, const SoftConnection& connection, const rc::Header& header, Bytes bytes,
-                         rte_mbuf* message, std::uint32_t offset, OutgoingFrames& frames, bool is_duplicate) {
+                         rte_mbuf* message, std::uint32_t offset, Burst<rte_mbuf*>& frames, bool is_duplicate) {
     if (frames.full()) {
         return false;
     }
@@ -166,10 +166,11 @@ bool ConnectionSet::emit(Worker& worker, const SoftConnection& connection, const
     const HeaderTemplate& headers = *connection.headers;
     header.write(headers.write_through_bth(extensions, header.extension_size() + size, connection.qpn.value));
     push(head, headers.size_through_bth());
-    frames.add(packet.release(), last, headers);
+    seal(head, last, headers);
+    frames.push(packet.release());
 
-    if (happens(faults_.reorder)) [[unlikely]] {
-        frames.swap_last_two();
+    if (happens(faults_.reorder) && frames.size() >= 2) [[unlikely]] {
+        std::swap(frames[frames.size() - 2], frames[frames.size() - 1]);
     }
     if (!is_duplicate && happens(faults_.duplicate)) [[unlikely]] {
         emit(worker, connection, header, bytes, message, offset, frames, true);

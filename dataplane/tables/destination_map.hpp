@@ -6,18 +6,21 @@
 #pragma once
 
 #include <atomic>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "dataplane/packet.hpp"
+#include "dataplane/tables/shortcut.hpp"
 #include "lib/base/garbage.hpp"
+#include "lib/base/population.hpp"
 #include "lib/base/random.hpp"
 
 namespace isthmus {
 
 struct MapEntry {
-    Destination key;
     std::atomic<MapEntry*> next_in_bucket{nullptr};
+    [[no_unique_address]] Destination key;  // an endpoint uses its padding
 };
 
 /// Owns nothing, and allocates nothing once it is made.
@@ -26,11 +29,15 @@ class DestinationMap {
 public:
     /// It holds any number of entries, and is fastest up to `expected`.
     explicit DestinationMap(std::size_t expected)
-        : buckets_(std::bit_ceil(2 * expected)), mask_(buckets_.size() - 1), seed_(random_seed()) {}
+        : buckets_(std::bit_ceil(2 * expected)), mask_(buckets_.size() - 1), seed_{random_seed(), random_seed()} {}
 
-    T* find(const Destination& key) const {
-        MapEntry* entry = buckets_[key.hash(seed_) & mask_].load(std::memory_order_acquire);
-        while (entry != nullptr && entry->key != key) {
+    T* find(const Destination& key) const { return find_from(first_for(key), key); }
+
+    /// A lookup in three steps. Taking each for a whole burst lets the cache misses overlap.
+    void prefetch_bucket(const Destination& key) const { __builtin_prefetch(&bucket_of(key)); }
+    MapEntry* first_for(const Destination& key) const { return bucket_of(key).load(std::memory_order_acquire); }
+    static T* find_from(MapEntry* entry, const Destination& key) {
+        while (entry != nullptr && entry->key != key) [[unlikely]] {
             entry = entry->next_in_bucket.load(std::memory_order_acquire);
         }
         return static_cast<T*>(entry);
@@ -67,6 +74,8 @@ public:
 private:
     using Link = std::atomic<MapEntry*>;
 
+    const Link& bucket_of(const Destination& key) const { return buckets_[key.hash(seed_) & mask_]; }
+
     static MapEntry* successor_of(const MapEntry& entry) {
         return entry.next_in_bucket.load(std::memory_order_relaxed);
     }
@@ -82,7 +91,7 @@ private:
 
     std::vector<Link> buckets_;
     std::size_t mask_;
-    std::uint64_t seed_;  // addresses come from the wire, so their senders must not know which collide
+    Destination::Seed seed_;  // addresses come from the wire, so their senders must not know which collide
 };
 
 /// Endpoints or groups, owned by the control thread and read by workers.
@@ -96,11 +105,26 @@ public:
 
     const T* find(const Destination& key) const { return map_.find(key); }
 
+    const DestinationMap<T>& map() const { return map_; }
+    bool is_large() const { return population_.is_large(); }
+
     void publish(const Destination& key, std::unique_ptr<T> value) {
         value->key = key;
-        retire(map_.insert(*value.release()));
+        population_.add();
+        T* const entry = value.release();
+        replace(key, map_.insert(*entry), entry);
     }
-    void withdraw(const Destination& key) { retire(map_.erase(key)); }
+    void withdraw(const Destination& key) { replace(key, map_.erase(key), nullptr); }
+
+    /// The shortcut follows the key's entry until it is removed.
+    void add_shortcut(const Destination& key, const Shortcut<T>& shortcut) {
+        shortcuts_.emplace(key, &shortcut);
+        shortcut.set(find(key));
+    }
+    void remove_shortcut(const Destination& key, const Shortcut<T>& shortcut) {
+        shortcuts_.erase({key, &shortcut});
+        shortcut.set(nullptr);
+    }
 
     /// Whether a worker has sent to it since this was last asked.
     bool take_use(const Destination& key) const {
@@ -109,14 +133,21 @@ public:
     }
 
 private:
-    void retire(T* value) {
-        if (value != nullptr) {
-            collector_.retire(as_garbage(std::unique_ptr<T>{value}));
+    void replace(const Destination& key, T* old, const T* current) {
+        for (auto each = shortcuts_.lower_bound({key, nullptr}); each != shortcuts_.end() && each->first == key;
+             ++each) {
+            each->second->set(current);
+        }
+        if (old != nullptr) {
+            population_.remove();
+            collector_.retire(as_garbage(std::unique_ptr<T>{old}));
         }
     }
 
     DestinationMap<T> map_;
     Collector& collector_;
+    Population population_;
+    std::set<std::pair<Destination, const Shortcut<T>*>> shortcuts_;
 };
 
 }  // namespace isthmus

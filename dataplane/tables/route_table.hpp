@@ -3,11 +3,14 @@
 #include <optional>
 #include <vector>
 
-#include "lib/net/address.hpp"
-#include "lib/net/ids.hpp"
+#include "dataplane/burst.hpp"
+#include "dataplane/packet.hpp"
+#include "dataplane/tables/shortcut.hpp"
 #include "lib/route/prefix_trie.hpp"
 
 namespace isthmus {
+
+struct Endpoint;
 
 struct NextHop {
     InterfaceId interface{};
@@ -22,9 +25,17 @@ struct NextHopGroup {
     enum class Kind : std::uint8_t { forward, local, broadcast };
 
     Kind kind = Kind::forward;
-    std::vector<NextHop> hops;  // of equal cost
+    std::vector<NextHop> hops;    // of equal cost
+    Shortcut<Endpoint> endpoint;  // spares the lookup of its only_neighbor()
 
-    auto operator<=>(const NextHopGroup&) const = default;
+    /// The router that takes all its packets, if there is one.
+    std::optional<Destination> only_neighbor() const {
+        if (kind != Kind::forward || hops.size() != 1 || !hops.front().via) {
+            return std::nullopt;
+        }
+        return Destination::neighbor(hops.front().interface, *hops.front().via);
+    }
+    bool operator==(const NextHopGroup&) const = default;
 };
 
 /// The routes of one VRF.
@@ -41,12 +52,47 @@ public:
         }
     }
 
-    const NextHopGroup* find(Be32 ipv4) const { return static_cast<const NextHopGroup*>(ipv4_.find(ipv4.value())); }
-    const NextHopGroup* find(const IpAddress& ipv6) const {
-        return static_cast<const NextHopGroup*>(ipv6_.find(to_number(ipv6.bytes)));
+    /// `Address` is Be32 for IPv4, and IpAddress for IPv6.
+    template <class Address>
+    const NextHopGroup* find(const Address& address) const {
+        return static_cast<const NextHopGroup*>(finger_on(trie_for(address)).find(&address));
+    }
+
+    /// Sets the `route` of each item of a burst. `address_of(item)` gives a reference to its address.
+    template <class Item>
+    void find_each(std::span<Item> items, auto address_of) const {
+        const auto& trie = trie_for(std::remove_cvref_t<decltype(address_of(items.front()))>{});
+        if (!trie.is_large()) {
+            auto finger = finger_on(trie);
+            for (Item& item : items) {
+                item.route = static_cast<const NextHopGroup*>(finger.find(&address_of(item)));
+            }
+            return;
+        }
+        trie.template find_together<Burst<Item>::capacity>(
+            items, [&](const Item& item) { return &address_of(item); },
+            [](Item& item) -> const void*& { return reinterpret_cast<const void*&>(item.route); });
+        for (const Item& item : items) {
+            if (item.route != nullptr) {
+                __builtin_prefetch(&item.route->endpoint);
+            }
+        }
+        for (const Item& item : items) {
+            if (item.route != nullptr) {
+                const void* const endpoint = item.route->endpoint.get();
+                __builtin_prefetch(endpoint != nullptr ? endpoint : item.route->hops.data());
+            }
+        }
     }
 
 private:
+    template <class Trie>
+    static typename Trie::Finger finger_on(const Trie& trie) {
+        return typename Trie::Finger{trie};
+    }
+    const PrefixTrie<std::uint32_t>& trie_for(Be32 /*address*/) const { return ipv4_; }
+    const PrefixTrie<Uint128>& trie_for(const IpAddress& /*address*/) const { return ipv6_; }
+
     PrefixTrie<std::uint32_t> ipv4_;
     PrefixTrie<Uint128> ipv6_;
 };

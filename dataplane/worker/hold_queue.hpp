@@ -65,7 +65,7 @@ private:
     std::array<Slot, limits::held_destinations> slots_;  // used in turn, so the next is the oldest
     std::size_t next_slot_ = 0;
     std::array<std::uint16_t, 1024> open_by_sender_{};  // slots in use, by a hash of the source address
-    std::uint64_t seed_ = random_seed();
+    Destination::Seed seed_{random_seed(), random_seed()};
     std::array<Node, limits::held_packets> nodes_;
     Node* free_nodes_ = nullptr;
     std::atomic<std::size_t> packet_count_{0};

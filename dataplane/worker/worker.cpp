@@ -72,7 +72,7 @@ void Worker::run_commands() {
     std::array<Command, burst_size> space;
     const std::span commands = mailbox_.commands.pop(space);
     const Overloaded execute{
-        [&](command::Route route) { ip_forward(*this, std::span{&route.packet, 1}); },
+        [&](const command::Route& route) { ip_forward(*this, route.packet); },
         [&](const command::Deliver& deliver) { output(*this, deliver.packet, deliver.destination); },
         [&](const command::Transmit& transmit) { output(*this, transmit.packet, *transmit.endpoint); },
         [&](const command::Settled& settled) { holds_.settle(settled.destination); },
@@ -114,13 +114,17 @@ void Worker::send(std::span<const Outbound> packets) {
     while (!packets.empty()) {
         const Endpoint& first = *packets.front().endpoint;
         Output& output = outputs_[first.port.index()];
-        const std::size_t most = std::min(packets.size(), output.packets.room());
+        const InterfaceId interface = first.interface;
         std::size_t count = 0;
         std::uint64_t bytes = 0;
-        for (; count < most && packets[count].endpoint->interface == first.interface; ++count) {
-            bytes += packets[count].mbuf->pkt_len;
+        for (const Outbound& packet : packets.first(std::min(packets.size(), output.packets.room()))) {
+            if (packet.endpoint->interface != interface) {
+                break;
+            }
+            bytes += packet.mbuf->pkt_len;
+            ++count;
         }
-        traffic(first.interface).sent.add(count, bytes);
+        traffic(interface).sent.add(count, bytes);
         output.port = &first.port;
         output.packets.append(packets.first(count));
         if (output.packets.full()) {

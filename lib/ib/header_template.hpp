@@ -31,6 +31,8 @@ public:
     NetworkType network_type() const { return type_; }
     bool has_ip_header() const { return type_ == NetworkType::roce_v2_ipv4 || type_ == NetworkType::roce_v2_ipv6; }
     std::size_t size() const { return size_; }
+    /// Without the fields that write() fills in.
+    Bytes bytes() const { return Bytes{bytes_}.last(size_); }
     /// What comes before the first byte that the ICRC covers.
     std::size_t link_header_size() const { return link_size_; }
 
@@ -62,29 +64,36 @@ private:
         auto& bth = *reinterpret_cast<Bth*>(transport);
         bth.flags = pad << 4;
 
-        std::uint8_t* const network = transport + transport_size - size_ + link_size_;
-        std::uint16_t length = sizeof bth + rest_size + pad + icrc_size;
-        if (has_ip_header()) {
-            length += sizeof(UdpHeader);
-            auto& udp = *reinterpret_cast<UdpHeader*>(transport - sizeof(UdpHeader));
-            udp.source_port = 0xc000 | (flow & 0x3fff);
-            udp.length = length;
-        }
-        if (type_ == NetworkType::roce_v2_ipv4) {
-            auto& ip = *reinterpret_cast<Ipv4Header*>(network);
-            const Be16 total_length{static_cast<std::uint16_t>(length + sizeof ip)};
+        const std::uint16_t length = sizeof bth + rest_size + pad + icrc_size;
+        if (type_ == NetworkType::roce_v2_ipv4) [[likely]] {
+            auto& ip = before<Ipv4Header>(&fill_in_udp(transport, length, flow));
+            const Be16 total_length{static_cast<std::uint16_t>(length + sizeof(UdpHeader) + sizeof ip)};
             ip.total_length = total_length;
             ip.checksum = with_word(ipv4_checksum_, total_length);
-        } else if (type_ != NetworkType::infiniband) {
-            reinterpret_cast<Grh*>(network)->payload_length = length;
+        } else if (type_ == NetworkType::roce_v2_ipv6) {
+            before<Grh>(&fill_in_udp(transport, length, flow)).payload_length = length + sizeof(UdpHeader);
+        } else if (type_ == NetworkType::roce_v1) {
+            before<Grh>(transport).payload_length = length;
         } else {
-            auto& lrh = *reinterpret_cast<Lrh*>(network);
-            lrh.words = (size_ - link_size_ - transport_size + length) / 4;
-            if (lrh.next() == Lrh::Next::grh) {
-                reinterpret_cast<Grh*>(network + sizeof lrh)->payload_length = length;
+            const std::size_t routing_size = size_ - link_size_ - transport_size;
+            reinterpret_cast<Lrh*>(transport - routing_size)->words = (routing_size + length) / 4;
+            if (routing_size > sizeof(Lrh)) {
+                before<Grh>(transport).payload_length = length;
             }
         }
         return bth;
+    }
+
+    static UdpHeader& fill_in_udp(std::uint8_t* transport, std::uint16_t length, std::uint32_t flow) {
+        auto& udp = before<UdpHeader>(transport);
+        udp.source_port = static_cast<std::uint16_t>(0xc000 | flow);
+        udp.length = length + sizeof udp;
+        return udp;
+    }
+
+    template <WireFormat Header>
+    static Header& before(void* next) {
+        return *(static_cast<Header*>(next) - 1);
     }
 
     HeaderTemplate(NetworkType type, const DatagramRoute& route);

@@ -17,10 +17,13 @@ std::uint32_t sum_head(NetworkType type, Bytes head) {
     if (ip_size > 20 && ip_size <= head.size()) {
         return sum_ipv4_with_options(head, ip_size);
     }
-    CrcJob job;
-    prepare_icrc(job, type, head);
-    crc32(std::span{&job, 1});
-    return job.state;
+    if (type != NetworkType::infiniband) {
+        return crc32(state_after_lrh, head, icrc_mask(type));
+    }
+    if (const Lrh* lrh = header_at<Lrh>(head); lrh != nullptr && lrh->next() == Lrh::Next::grh) {
+        return crc32(state_after_lrh, head.subspan(sizeof(Lrh)), icrc_mask(NetworkType::roce_v1));
+    }
+    return crc32(0xffffffff, head, icrc_mask(type));
 }
 
 }  // namespace

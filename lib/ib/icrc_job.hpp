@@ -25,23 +25,19 @@ alignas(64) inline constexpr std::array icrc_masks{
     mask_of(0x0f, {1, 2, 3, 7, 46, 47, 52}),  // class, flow label, hop limit, UDP checksum
 };
 
+inline const CrcMask& icrc_mask(NetworkType type) {
+    return icrc_masks[static_cast<std::size_t>(type)];
+}
+
 /// Every packet with a network header is summed as if eight 0xff bytes stood in place of an LRH.
 inline constexpr std::uint32_t state_after_lrh = 0xdebb20e3;
 
-/// Sets `job` to sum `head`, which is as Icrc takes it but has no IPv4 options.
+/// Sets `job` to sum `head`, which begins with a GRH or an IP header without options.
 inline void prepare_icrc(CrcJob& job, NetworkType type, Bytes head) {
-    job.state = state_after_lrh;
-    if (type == NetworkType::infiniband) {
-        if (const Lrh* lrh = header_at<Lrh>(head); lrh != nullptr && lrh->next() == Lrh::Next::grh) {
-            type = NetworkType::roce_v1;
-            head = head.subspan(sizeof(Lrh));
-        } else {
-            job.state = 0xffffffff;
-        }
-    }
     job.data = head.data();
+    job.mask = &icrc_mask(type);
     job.size = head.size();
-    job.mask = &icrc_masks[static_cast<std::size_t>(type)];
+    job.state = state_after_lrh;
 }
 
 }  // namespace isthmus

@@ -10,17 +10,21 @@ public:
     /// Only the last piece may have an odd length.
     Checksum& add(Bytes data) {
         std::size_t done = 0;
-        for (; done + 4 <= data.size(); done += 4) {
-            sum_ += load<std::uint32_t>(&data[done]);
+        for (; done + 8 <= data.size(); done += 8) {
+            add_word(load<std::uint64_t>(&data[done]));
+        }
+        if (done + 4 <= data.size()) {
+            add_word(load<std::uint32_t>(&data[done]));
+            done += 4;
         }
         std::array<std::uint8_t, 4> rest{};
         std::copy(data.begin() + done, data.end(), rest.begin());
-        sum_ += std::bit_cast<std::uint32_t>(rest);
+        add_word(std::bit_cast<std::uint32_t>(rest));
         return *this;
     }
 
     Checksum& add(Be16 word) {
-        sum_ += std::bit_cast<std::uint16_t>(word);
+        add_word(std::bit_cast<std::uint16_t>(word));
         return *this;
     }
 
@@ -36,6 +40,12 @@ public:
     bool verifies() const { return sum_ % 0xffff == 0 && sum_ != 0; }
 
 private:
+    void add_word(std::uint64_t word) {
+        std::uint64_t sum = 0;
+        const bool carry = __builtin_add_overflow(sum_, word, &sum);
+        sum_ = sum + (carry ? 1 : 0);
+    }
+
     std::uint64_t sum_ = 0;
 };
 
@@ -52,9 +62,10 @@ inline Checksum sum_of(const Ipv4Header& header) {
 
 /// The checksum field after `word` has taken the place of a zero (RFC 1624).
 inline Be16 with_word(Be16 field, Be16 word) {
-    const std::uint32_t sum =
-        static_cast<std::uint16_t>(~std::bit_cast<std::uint16_t>(field)) + std::bit_cast<std::uint16_t>(word);
-    return std::bit_cast<Be16>(static_cast<std::uint16_t>(~(sum + (sum >> 16))));
+    std::uint16_t difference = 0;
+    const bool borrow =
+        __builtin_sub_overflow(std::bit_cast<std::uint16_t>(field), std::bit_cast<std::uint16_t>(word), &difference);
+    return std::bit_cast<Be16>(static_cast<std::uint16_t>(difference - (borrow ? 1 : 0)));
 }
 
 inline void set_checksum(Ipv4Header& header) {
@@ -65,8 +76,8 @@ inline void set_checksum(Ipv4Header& header) {
 /// Adjusts the checksum by the difference alone (RFC 1141). All ones becomes zero, as RFC 1624 requires.
 inline void decrement_hop_limit(Ipv4Header& header) {
     --header.hop_limit;
-    const std::uint32_t sum = header.checksum.value() + 0x0100U;
-    header.checksum = static_cast<std::uint16_t>(sum + (sum >= 0xffff ? 1 : 0));
+    const std::uint32_t sum = load<std::uint16_t>(&header.checksum) + network_order(std::uint16_t{0x0100});
+    store(&header.checksum, static_cast<std::uint16_t>(sum + (sum >= 0xffff ? 1 : 0)));
 }
 
 inline void decrement_hop_limit(Ipv6Header& header) {

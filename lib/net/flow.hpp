@@ -7,8 +7,16 @@ namespace isthmus {
 
 /// The ports of the segment at `offset`, for the protocols that begin with them.
 inline std::uint32_t ports_of(IpProtocol protocol, Bytes packet, std::size_t offset) {
-    const bool has_ports = protocol == IpProtocol::tcp || protocol == IpProtocol::udp || protocol == IpProtocol::sctp;
-    return has_ports && offset + 4 <= packet.size() ? load<std::uint32_t>(&packet[offset]) : 0;
+    static constexpr auto has_ports = [] {
+        std::array<bool, 256> table{};
+        for (const IpProtocol each : {IpProtocol::tcp, IpProtocol::udp, IpProtocol::sctp}) {
+            table[static_cast<std::size_t>(each)] = true;
+        }
+        return table;
+    }();
+    return has_ports[static_cast<std::size_t>(protocol)] && offset + 4 <= packet.size()
+               ? load<std::uint32_t>(&packet[offset])
+               : 0;
 }
 
 /// The same for all packets of one flow, and for all fragments of one packet. Zero for what is not IP.

@@ -24,4 +24,17 @@ std::optional<Drop> fault_in_options(Bytes options) {
     return std::nullopt;
 }
 
+std::optional<Drop> fault_in_unusual(const Ipv4Header& ip, std::size_t contiguous, std::size_t size) {
+    if (ip.version() != 4 || ip.header_size() < sizeof ip) {
+        return Drop::ip_bad_header;
+    }
+    if (ip.header_size() > contiguous) {
+        return Drop::ip_truncated;
+    }
+    if (const auto fault = fault_in_options({bytes_of(ip).data() + sizeof ip, ip.header_size() - sizeof ip})) {
+        return fault;
+    }
+    return sum_of(ip).verifies() ? fault_in_length(ip, ip.header_size(), size) : Drop::ip_bad_checksum;
+}
+
 }  // namespace isthmus

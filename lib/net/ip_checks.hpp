@@ -7,24 +7,11 @@
 namespace isthmus {
 
 std::optional<Drop> fault_in_options(Bytes options);
+/// For a header whose first byte is not that of one without options.
+std::optional<Drop> fault_in_unusual(const Ipv4Header& ip, std::size_t contiguous, std::size_t size);
 
-/// `contiguous` bytes may be read from the header on; the packet has `size` in all.
-inline std::optional<Drop> fault_in(const Ipv4Header& ip, std::size_t contiguous, std::size_t size) {
-    if (ip.version_and_length != Ipv4Header::without_options) [[unlikely]] {
-        if (ip.version() != 4 || ip.header_size() < sizeof ip) {
-            return Drop::ip_bad_header;
-        }
-        if (ip.header_size() > contiguous) {
-            return Drop::ip_truncated;
-        }
-        if (const auto fault = fault_in_options({bytes_of(ip).data() + sizeof ip, ip.header_size() - sizeof ip})) {
-            return fault;
-        }
-    }
-    if (!sum_of(ip).verifies()) [[unlikely]] {
-        return Drop::ip_bad_checksum;
-    }
-    if (ip.packet_size() < ip.header_size()) [[unlikely]] {
+inline std::optional<Drop> fault_in_length(const Ipv4Header& ip, std::size_t header_size, std::size_t size) {
+    if (ip.packet_size() < header_size) [[unlikely]] {
         return Drop::ip_bad_header;
     }
     if (ip.packet_size() > size) [[unlikely]] {
@@ -33,7 +20,20 @@ inline std::optional<Drop> fault_in(const Ipv4Header& ip, std::size_t contiguous
     return std::nullopt;
 }
 
-inline std::optional<Drop> fault_in(const Ipv6Header& ip, std::size_t /*contiguous*/, std::size_t size) {
+/// `contiguous` bytes may be read from the header on; the packet has `size` in all.
+inline std::optional<Drop> fault_in(const Ipv4Header& ip, std::size_t contiguous, std::size_t size,
+                                    bool checksum_is_good) {
+    if (ip.version_and_length != Ipv4Header::without_options) [[unlikely]] {
+        return fault_in_unusual(ip, contiguous, size);
+    }
+    if (!checksum_is_good && !sum_of(ip).verifies()) [[unlikely]] {
+        return Drop::ip_bad_checksum;
+    }
+    return fault_in_length(ip, sizeof ip, size);
+}
+
+inline std::optional<Drop> fault_in(const Ipv6Header& ip, std::size_t /*contiguous*/, std::size_t size,
+                                    bool /*checksum_is_good*/) {
     if (ip.version() != 6) [[unlikely]] {
         return Drop::ip_bad_header;
     }
@@ -45,14 +45,30 @@ inline std::optional<Drop> fault_in(const Ipv6Header& ip, std::size_t /*contiguo
 
 enum class AddressKind : std::uint8_t { ordinary, link_local, group, unspecified, invalid };
 
+/// Whether the first byte alone shows an address to be ordinary.
+inline bool is_plainly_ordinary(const Be32& ipv4) {
+    static constexpr auto by_network = [] {
+        std::array<bool, 256> table{};
+        for (std::size_t network = 1; network < 224; ++network) {
+            table[network] = network != 127 && network != 169;
+        }
+        return table;
+    }();
+    return by_network[bytes_of(ipv4).front()];
+}
+
+inline bool is_plainly_ordinary(const IpAddress& ipv6) {
+    return ipv6.bytes[0] - 1U < 0xfd;
+}
+
 inline AddressKind kind_of(Be32 ipv4) {
     const std::uint32_t address = ipv4.value();
     const std::uint32_t network = address >> 24;
-    if (network - 1 < 223 && network != 127 && address >> 16 != 0xa9fe) [[likely]] {
+    if (is_plainly_ordinary(ipv4)) {
         return AddressKind::ordinary;
     }
     if (network == 169) {
-        return AddressKind::link_local;
+        return address >> 16 == 0xa9fe ? AddressKind::link_local : AddressKind::ordinary;
     }
     if (network >> 4 == 0xe || address == 0xffffffff) {
         return AddressKind::group;
@@ -64,7 +80,7 @@ inline AddressKind kind_of(Be32 ipv4) {
 }
 
 inline AddressKind kind_of(const IpAddress& ipv6) {
-    if (ipv6.bytes[0] - 1U < 0xfd) [[likely]] {
+    if (is_plainly_ordinary(ipv6)) {
         return AddressKind::ordinary;
     }
     if (ipv6.is_ipv4()) {

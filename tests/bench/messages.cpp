@@ -110,11 +110,6 @@ private:
     std::uint64_t messages_ = 0;
 };
 
-double median(std::vector<double> values) {
-    std::ranges::sort(values);
-    return values[values.size() / 2];
-}
-
 void messages_beside_datagrams(benchmark::State& state) {
     Dataplane dataplane{{.workers = 2, .may_sleep = false}};
     Node sender{dataplane, 0};
@@ -149,9 +144,9 @@ void messages_beside_datagrams(benchmark::State& state) {
     dataplane.stop();
     sender.device().stop();
     receiver.device().stop();
-    state.counters["datagram_Gb/s"] = median(datagrams);
-    state.counters["message_Gb/s"] = median(messages);
-    state.counters["ratio"] = median(ratios);
+    state.counters["datagram_Gb/s"] = percentile(datagrams, 50);
+    state.counters["message_Gb/s"] = percentile(messages, 50);
+    state.counters["ratio"] = percentile(ratios, 50);
     state.counters["retransmissions"] = static_cast<double>(sender.retransmissions());
 }
 BENCHMARK(messages_beside_datagrams)->Iterations(60)->UseRealTime()->Unit(benchmark::kMillisecond);

@@ -145,12 +145,6 @@ VerbsSettings verbs_settings() {
     return settings;
 }
 
-void insist(const Result<>& result) {
-    if (!result) {
-        throw std::runtime_error{result.error().message};
-    }
-}
-
 double cpu_nanoseconds() {
     timespec now{};
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
@@ -256,11 +250,6 @@ private:
     IpoibPort verbs_link_{dataplane_.next_port_index(), *verbs_, 1};
     std::unique_ptr<QueuePair> verbs_pair_ = verbs_link_.create_queue_pair(ib0, std::nullopt).value();
 };
-
-double percentile(std::vector<double> values, std::size_t percent) {
-    std::ranges::sort(values);
-    return values[values.size() * percent / 100];
-}
 
 /// The costs are those that the fastest tenth of the slices reach. The ratio is the median over adjacent slices.
 void compare(benchmark::State& state, Gateway* gateway, Direction direction) {

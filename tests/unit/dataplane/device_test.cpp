@@ -10,7 +10,6 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-using ChecksumFlag = DevicePlan::ChecksumFlag;
 
 constexpr std::uint64_t chains = RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
 constexpr std::uint64_t fast_free = RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
@@ -90,13 +89,13 @@ TEST_F(Planning, NoQueueIsMadeThatNothingWouldFill) {
 
 TEST_F(Planning, AChecksumFlagIsBelievedOnlyFromDriversThatSetItOnProof) {
     for (const rte_eth_dev_info& info : {ice, i40e, e1000, vmxnet3}) {
-        EXPECT_EQ(plan(info).checksum, ChecksumFlag::doubtful) << info.driver_name;
+        EXPECT_FALSE(plan(info).checks_ipv4) << info.driver_name;
         EXPECT_EQ(plan(info).configuration().rxmode.offloads, 0U) << info.driver_name;
     }
     rte_eth_dev_info without = mlx5;
     without.rx_offload_capa = 0;
     EXPECT_EQ(plan(without).configuration().rxmode.offloads, 0U);
-    EXPECT_EQ(plan(virtio).checksum, ChecksumFlag::absent);
+    EXPECT_FALSE(plan(virtio).checks_ipv4);
 }
 
 TEST_F(Planning, FastFreeNeedsTheOfferOnePoolAndNoConnections) {

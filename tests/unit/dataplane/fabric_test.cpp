@@ -54,50 +54,6 @@ TEST_F(Fabric, ACompletionCarriesTheEntryAndTheNetworkType) {
     EXPECT_FALSE(queue_pair->create_address_handle({.entry = v1_index, .gid = gid("192.0.2.2")}, Qpn{2}));
 }
 
-TEST_F(Fabric, APacketFaresTheSameAloneAndBehindAGoodOne) {
-    const Buffer good = from_fabric(main.key, queue_pair->qpn(), Buffer(32));
-    const auto fate = [&](const Buffer& frame, bool behind_good) {
-        std::vector<std::uint64_t> result(drop_count);
-        const auto tally = [&] {
-            for (std::size_t reason = 0; reason < drop_count; ++reason) {
-                result[reason] = dataplane.dropped(static_cast<Drop>(reason)) - result[reason];
-            }
-        };
-        tally();
-        if (behind_good) {
-            fabric.inject(good);
-        }
-        fabric.inject(frame);
-        Burst<Completion> completions;
-        roce.poll(dataplane.worker(0), completions);
-        tally();
-        for (const Completion& completion : completions) {
-            if (!std::exchange(behind_good, false)) {
-                result.insert(result.end(), {completion.mbuf->pkt_len, completion.source.value, completion.context});
-            }
-            rte_pktmbuf_free(completion.mbuf);
-        }
-        return result;
-    };
-    constexpr std::size_t header_bytes = 62;
-    for (std::size_t bit = 0; bit < 8 * header_bytes; ++bit) {
-        Buffer frame = good;
-        frame[bit / 8] ^= 1 << bit % 8;
-        EXPECT_EQ(fate(frame, true), fate(frame, false)) << "with the old ICRC, bit " << bit;
-        const MutableBytes packet = MutableBytes{frame}.subspan(sizeof(EthernetHeader));
-        if (auto& ip = *reinterpret_cast<Ipv4Header*>(packet.data()); ip.header_size() <= packet.size()) {
-            set_checksum(ip);
-        }
-        store(&*(packet.end() - icrc_size),
-              Icrc{NetworkType::roce_v2_ipv4, packet.first(packet.size() - icrc_size)}.trailer());
-        EXPECT_EQ(fate(frame, true), fate(frame, false)) << "bit " << bit;
-    }
-    for (const Drop reason : {Drop::no_gid_entry, Drop::source_unreachable, Drop::bad_icrc, Drop::unknown_qp,
-                              Drop::bad_pkey, Drop::bad_qkey, Drop::unsupported_opcode}) {
-        EXPECT_NE(dataplane.dropped(reason), 0U) << name_of(reason);
-    }
-}
-
 TEST_F(Fabric, MulticastCopiesLeaveRoomForTheRestOfTheBurst) {
     const GidKey group{gid("239.192.0.1"), multicast_mac(ip("239.192.0.1"))};
     std::vector<std::unique_ptr<QueuePair>> members;

@@ -1,6 +1,7 @@
 // The rules on buffers, misses and ownership.
 #include <thread>
 
+#include "dataplane/ip/stages.hpp"
 #include "dataplane/worker/worker.hpp"
 #include "tests/unit/dataplane/rig.hpp"
 
@@ -62,6 +63,42 @@ TEST_F(Forwarding, NeitherCopiesNorAllocatesInEitherDirection) {
     EXPECT_EQ(decapsulated[0]->pkt_len, 14U + 1401);
     EXPECT_EQ(parse_ip(unwrap(head_of(encapsulated[0].get())))->hop_limit, 63);
     give_up();
+}
+
+TEST_F(Forwarding, OnlyATrustedDevicesWordSparesTheChecksum) {
+    add_fabric_host(2);
+    const auto passes = [&](std::uint64_t flags, std::uint64_t trusted_flags) {
+        Buffer bytes = udp("198.18.1.2", 1);
+        bytes[offsetof(Ipv4Header, checksum)] ^= 1;
+        Packet packet{copy_to_mbuf(bytes, lan.port().device().pool().get()).release(), {}, eth0, EtherType::ipv4};
+        packet.mbuf->ol_flags = flags;
+        ip_input(dataplane.worker(0), {&packet, 1}, trusted_flags);
+        run();
+        return !fabric.take().empty();
+    };
+    EXPECT_TRUE(passes(RTE_MBUF_F_RX_IP_CKSUM_GOOD, RTE_MBUF_F_RX_IP_CKSUM_MASK));
+    EXPECT_FALSE(passes(RTE_MBUF_F_RX_IP_CKSUM_NONE, RTE_MBUF_F_RX_IP_CKSUM_MASK));
+    EXPECT_FALSE(passes(0, RTE_MBUF_F_RX_IP_CKSUM_MASK));
+    EXPECT_FALSE(passes(RTE_MBUF_F_RX_IP_CKSUM_GOOD, lan.port().trusted_flags()));
+    EXPECT_EQ(dataplane.dropped(Drop::ip_bad_checksum), 3U);
+}
+
+TEST_F(Forwarding, ABurstFromSeveralInterfacesKeepsTheOrderAndTheCountOfEach) {
+    add_lan_host(2);
+    lan.port().bind({{}, mac(3), ib0});
+    for (std::uint8_t mark = 0; mark < 9; ++mark) {
+        Buffer frame = from_lan(udp("198.18.0.2", mark));
+        frame[5] = mark % 3 == 1 ? 3 : 1;
+        frame[13] = mark == 3 ? 1 : 0;  // of the EtherType
+        lan.inject(frame);
+    }
+    run();
+    std::vector<int> left;
+    std::ranges::transform(lan.take(), std::back_inserter(left), [](const Buffer& frame) { return frame.back(); });
+    EXPECT_THAT(left, ElementsAre(0, 2, 5, 6, 8, 1, 4, 7));
+    EXPECT_EQ(dataplane.dropped(Drop::unknown_ether_type), 1U);
+    EXPECT_EQ(dataplane.worker(0).traffic(eth0).received.packets.get(), 6U);
+    EXPECT_EQ(dataplane.worker(0).traffic(ib0).received.bytes.get(), 3U * 64);
 }
 
 TEST_F(Forwarding, TakesChainsCutAnywhereBehindTheHeaders) {

@@ -2,6 +2,7 @@ unit_tests += {'dataplane': [
   files(
     'device_test.cpp',
     'fabric_test.cpp',
+    'familiar_test.cpp',
     'forwarding_test.cpp',
     'load_meter_test.cpp',
     'reliable_test.cpp',

@@ -48,6 +48,23 @@ private:
                                                          rte_rib6_free};
 };
 
+template <class Address>
+std::vector<const NextHopGroup*> find_each(const RouteTable& table, const std::vector<IpAddress>& addresses) {
+    struct Lookup {
+        Address address;
+        const NextHopGroup* route = nullptr;
+    };
+    const NextHopGroup left_over;
+    std::vector<Lookup> burst(addresses.size());
+    std::ranges::transform(addresses, burst.begin(), [&](const IpAddress& address) {
+        return Lookup{load<Address>(address.wire().data()), &left_over};
+    });
+    table.find_each(std::span{burst}, [](const Lookup& each) -> auto& { return each.address; });
+    std::vector<const NextHopGroup*> routes(burst.size());
+    std::ranges::transform(burst, routes.begin(), &Lookup::route);
+    return routes;
+}
+
 RC_GTEST_PROP(RouteTable, AgreesWithRteRibThroughAnyChanges, (std::uint32_t seed, bool ipv4)) {
     std::mt19937 random{seed};
     const unsigned width = ipv4 ? 32 : 128;
@@ -74,13 +91,56 @@ RC_GTEST_PROP(RouteTable, AgreesWithRteRibThroughAnyChanges, (std::uint32_t seed
         const std::size_t value = random() % groups.size();
         table.set(prefixes.front(), value == 0 ? nullptr : &groups[value]);
         reference.set(prefixes.front(), value);
-        for (int lookup = 0; lookup < 30; ++lookup) {
-            const IpAddress address = nearby();
-            const NextHopGroup* const found = ipv4 ? table.find(address.ipv4()) : table.find(address);
-            RC_ASSERT((found == nullptr ? 0U : static_cast<std::size_t>(found - groups.data())) ==
-                      reference.find(address));
+        std::vector<IpAddress> burst(30);
+        std::ranges::generate(burst, nearby);
+        const auto found = ipv4 ? find_each<Be32>(table, burst) : find_each<IpAddress>(table, burst);
+        for (std::size_t i = 0; i < burst.size(); ++i) {
+            RC_ASSERT((found[i] == nullptr ? 0U : static_cast<std::size_t>(found[i] - groups.data())) ==
+                      reference.find(burst[i]));
         }
     }
+}
+
+template <class Address>
+void expect_bursts_to_agree_with_single_lookups(const IpAddress& base, unsigned width) {
+    std::mt19937_64 random{1};
+    const auto any_address = [&] {
+        return IpAddress{to_bytes(to_number(base.bytes) ^ (Uint128{random()} << 64 | random()) >> (129 - width))};
+    };
+    Reclaimer reclaimer{1};
+    RouteTable table{reclaimer};
+    const std::array<NextHopGroup, 7> groups{};
+    std::vector<Prefix> prefixes;
+    std::set<const NextHopGroup*> seen;
+    // Most of the long prefixes have a node of their own, so it goes from small through large to indexed.
+    for (std::size_t round = 0; round < 800; ++round) {
+        for (int change = 0; change < 40; ++change) {
+            const unsigned length = change == 0 ? 10 + random() % 12 : width - random() % 8;
+            prefixes.push_back({any_address(), static_cast<std::uint8_t>(length)});
+            table.set(prefixes.back(), &groups[random() % groups.size()]);
+        }
+        for (int change = 0; change < 5; ++change) {
+            std::swap(prefixes[random() % prefixes.size()], prefixes[prefixes.size() - 1 - change]);
+            table.set(prefixes[prefixes.size() - 1 - change], nullptr);
+        }
+        reclaimer.collect();
+        std::vector<IpAddress> burst(round % (Burst<Packet>::capacity + 1));
+        for (std::size_t i = 0; i < burst.size(); ++i) {
+            const std::size_t age = i < 10 ? i : random() % prefixes.size();
+            burst[i] = i % 3 == 2 ? any_address() : prefixes[prefixes.size() - 1 - age].address;
+        }
+        const auto found = find_each<Address>(table, burst);
+        for (std::size_t i = 0; i < burst.size(); ++i) {
+            ASSERT_EQ(found[i], table.find(load<Address>(burst[i].wire().data())));
+            seen.insert(found[i]);
+        }
+    }
+    EXPECT_EQ(seen.size(), groups.size() + 1);
+}
+
+TEST(RouteTable, ALargeOneFindsTheSameInBursts) {
+    expect_bursts_to_agree_with_single_lookups<Be32>(ip("0.0.0.0"), 32);
+    expect_bursts_to_agree_with_single_lookups<IpAddress>(ip("8000::"), 128);
 }
 
 class Reclamation : public testing::Test {
@@ -144,6 +204,42 @@ TEST_F(LiveTables, AnEndpointInTheCommandRingOutlivesItsGracePeriod) {
     EXPECT_EQ(unwrap(fabric.take().at(0)).back(), 1);
     dataplane.tables().reclaimer.collect();
     EXPECT_TRUE(dataplane.tables().reclaimer.is_empty());
+}
+
+TEST_F(LiveTables, ARoutesShortcutFollowsItsNeighbor) {
+    Tables& tables = dataplane.tables();
+    const NextHopGroup via{.hops = {{eth0, false, ip("198.18.0.2")}}};
+    tables.vrfs[0].set(prefix("198.20.0.0/16"), &via);
+    tables.endpoints.add_shortcut(via.only_neighbor().value(), via.endpoint);
+    const auto send = [&](std::uint8_t mark) {
+        lan.inject(from_lan(udp("198.20.0.1", mark, 1000)));
+        run();
+    };
+    const auto marks = [&] {
+        std::vector<int> all;
+        std::ranges::transform(lan.take(), std::back_inserter(all), [](const Buffer& frame) { return frame.back(); });
+        return all;
+    };
+    send(1);
+    add_lan_host(2);
+    EXPECT_NE(via.endpoint.get(), nullptr);
+    send(2);
+    EXPECT_THAT(marks(), testing::ElementsAre(1, 2));
+
+    add_lan_host(2, 600);
+    tables.reclaimer.collect();
+    send(3);
+    EXPECT_THAT(marks(), testing::ElementsAre(3, 3)) << "two fragments";
+
+    tables.endpoints.withdraw(*via.only_neighbor());
+    tables.reclaimer.collect();
+    send(4);
+    EXPECT_EQ(dataplane.held_packets(0), 1U);
+    tables.endpoints.remove_shortcut(*via.only_neighbor(), via.endpoint);
+    add_lan_host(2);
+    EXPECT_EQ(via.endpoint.get(), nullptr);
+    send(5);
+    EXPECT_THAT(marks(), testing::ElementsAre(4, 5));
 }
 
 // AddressSanitizer reports any node or endpoint that is freed too early.
