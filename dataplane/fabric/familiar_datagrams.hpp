@@ -1,5 +1,5 @@
 // A worker's short cut through a RoCE port's receive stage, for datagrams that are addressed like ones which it has
-// taken the long way. It makes every check that the long way does.
+// taken the long way. It makes every check that the long way does, but may take a NIC's word on the IPv4 checksum.
 #pragma once
 
 #include "dataplane/fabric/fabric_port.hpp"
@@ -18,7 +18,8 @@ public:
 
     /// Before each burst. What was learnt under another state is forgotten.
     void keep_to(const TransportState& state) {
-        if (std::exchange(version_, state.version) != state.version) [[unlikely]] {
+        if (version_ != state.version) [[unlikely]] {
+            version_ = state.version;
             learnt_ = 0;
         }
     }

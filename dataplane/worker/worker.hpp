@@ -85,7 +85,7 @@ public:
     std::optional<Drop> tell_control(EventClass event_class, const Event& event, unsigned buffers = 1);
 
 private:
-    struct Output {
+    struct alignas(RTE_CACHE_LINE_SIZE) Output {
         Port* port = nullptr;
         Burst<Outbound> packets;
     };

@@ -18,7 +18,9 @@ public:
             done += 4;
         }
         std::array<std::uint8_t, 4> rest{};
-        std::copy(data.begin() + done, data.end(), rest.begin());
+        for (std::size_t i = 0; i < data.size() % 4; ++i) {
+            rest[i] = data[done + i];
+        }
         add_word(std::bit_cast<std::uint32_t>(rest));
         return *this;
     }

@@ -29,12 +29,12 @@ IpAddress plus(const IpAddress& address, Uint128 offset) {
 
 }  // namespace
 
-struct alignas(64) TestBed::Queue {
+struct TestBed::Queue {
     TestBed* bed = nullptr;
     std::size_t next_frame = 0;
     std::size_t next_target = 0;
     Counter received;
-    Counter sent;
+    alignas(128) Counter sent;  // the other device's queue of this number may have another worker
 
     void make(std::span<rte_mbuf*, burst_size> frames) {
         if (rte_pktmbuf_alloc_bulk(bed->source_.device().pool().get(), frames.data(), frames.size()) != 0) {
