@@ -107,7 +107,7 @@ void Network::add_routes() {
     for (const config::Route& route : config_.routes) {
         sorted.push_back({{static_cast<std::uint16_t>(route.vrf), route.to}, &route});
     }
-    std::stable_sort(sorted.begin(), sorted.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+    std::ranges::sort(sorted);  // those of one prefix keep their order, by their addresses
     for (const auto& [key, route] : sorted) {
         std::vector<NextHop> hops;
         for (const config::NextHop& hop : route->next_hops) {

@@ -112,7 +112,7 @@ void ReliableService::send(Worker& worker) {
     Burst<rte_mbuf*> frames;
     set->begin(worker);
     set->send(worker, frames);
-    if (frames.size() != 0) {
+    if (!frames.empty()) {
         surroundings_.port.transmit(worker, frames);
     }
 }

@@ -71,6 +71,9 @@ TestBed::TestBed(const Scenario& scenario)
       entry_(roce_.add_gid({own_key(), 104}).value()),
       queue_pair_(ipoib_.create_queue_pair(scenario.job == Job::decap ? ingress : egress, own_qpn).value()),
       queues_(scenario.workers) {
+    if (scenario.neighbors == 0 || scenario.flows == 0) {
+        throw std::invalid_argument{"a scenario needs a neighbour and a flow"};
+    }
     Tables& tables = dataplane_.tables();
     for (const InterfaceId id : {ingress, egress}) {
         const bool is_ipoib = scenario.job == (id == ingress ? Job::decap : Job::encap);

@@ -35,7 +35,7 @@ public:
     Port& input() { return scenario_.job == Job::decap ? static_cast<Port&>(ipoib_) : source_; }
     Port& output() { return scenario_.job == Job::encap ? static_cast<Port&>(ipoib_) : sink_; }
     FabricPort& fabric() { return roce_; }
-    const Endpoint& endpoint(std::size_t neighbor);
+    const Endpoint& endpoint(std::size_t index);
 
     /// A burst from the first queue, as the device gives it.
     void receive(std::span<rte_mbuf*, burst_size> frames);
