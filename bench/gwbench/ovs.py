@@ -49,9 +49,10 @@ def switch(bench: Bench, job: str, devices: Pair) -> Iterator[Process]:
     def tool(name: str, *arguments: str) -> None:
         session.run([_TOOLS / name, *arguments], environment)
 
-    eal = (f"--file-prefix {session.instance_of(folder)} --no-pci --no-huge --legacy-mem -m 3072 "
-           f"--lcores 0@{bench.cpus.control}")  # a core mask ends at CPU 127
-    settings = {"dpdk-init": "true", "dpdk-extra": f'"{eal}"', "pmd-cpu-mask": f"{1 << bench.cpus.worker:x}",
+    eal = f"--file-prefix {session.instance_of(folder)} --no-pci --no-huge --legacy-mem -m 3072"
+    control = min(bench.cpus.control, 127)  # DPDK's masks end there, and OVS takes no --lcores
+    settings = {"dpdk-init": "true", "dpdk-extra": f'"{eal}"', "dpdk-lcore-mask": f"{1 << control:x}",
+                "pmd-cpu-mask": f"{1 << bench.cpus.worker:x}",
                 "emc-insert-inv-prob": "1",  # every flow enters its fastest cache at once
                 "max-idle": "3600000"}  # and stays there while other programs have their turns
     tool("ovsdb-tool", "create", f"{folder}/conf.db", f"{OVS}/usr/share/openvswitch/vswitch.ovsschema")
