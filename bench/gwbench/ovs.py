@@ -50,8 +50,8 @@ def switch(bench: Bench, job: str, devices: Pair) -> Iterator[Process]:
         session.run([_TOOLS / name, *arguments], environment)
 
     eal = f"--file-prefix {session.instance_of(folder)} --no-pci --no-huge --legacy-mem -m 3072"
-    control = min(bench.cpus.control, 127)  # DPDK's masks end there, and OVS takes no --lcores
-    settings = {"dpdk-init": "true", "dpdk-extra": f'"{eal}"', "dpdk-lcore-mask": f"{1 << control:x}",
+    control_cpu = min(bench.cpus.control, 127)  # DPDK's masks end there, and OVS takes no --lcores
+    settings = {"dpdk-init": "true", "dpdk-extra": f'"{eal}"', "dpdk-lcore-mask": f"{1 << control_cpu:x}",
                 "pmd-cpu-mask": f"{1 << bench.cpus.worker:x}",
                 "emc-insert-inv-prob": "1",  # every flow enters its fastest cache at once
                 "max-idle": "3600000"}  # and stays there while other programs have their turns
