@@ -46,7 +46,9 @@ end
 function pktgen.start() left = count end
 function pktgen.stop() left = 0 end
 function pktgen.isSending(port) return {[tonumber(port)] = left > 0 and "y" or "n"} end
-function pktgen.pktStats(port) return {[tonumber(port)] = {ip_pkts = port == "1" and math.floor(arrived + 0.5) or 0}} end
+function pktgen.pktStats(port)
+    return {[tonumber(port)] = {ip_pkts = port == "1" and math.floor(arrived + 0.5) or 0}}
+end
 
 function pktgen.linkState(port)
     return {[tonumber(port)] = path.megabits and ("<UP-%d-FD>"):format(path.megabits) or "<--Down-->"}
