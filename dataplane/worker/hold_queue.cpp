@@ -107,7 +107,9 @@ bool HoldQueue::is_rare(const Slot& slot) const {
 }
 
 HoldQueue::Slot& HoldQueue::open(const Destination& destination, const Packet& packet) {
-    for (unsigned passed = 0; passed < longest_search && slots_[next_slot_].size != 0; ++passed) {
+    // With fewer packets than slots, one is sure to be free.
+    const std::size_t search = packet_count() < slots_.size() ? slots_.size() : longest_search;
+    for (std::size_t passed = 0; passed < search && slots_[next_slot_].size != 0; ++passed) {
         next_slot_ = (next_slot_ + 1) % slots_.size();
     }
     for (unsigned passed = 0; passed < longest_search && is_spared(slots_[next_slot_]); ++passed) {

@@ -238,6 +238,27 @@ TEST_F(Forwarding, AScanCrowdsOutNeitherTheMissesNorThePacketsOfOtherSenders) {
     }
 }
 
+TEST_F(Forwarding, SlowDestinationsKeepTheirPlaceWhileThereIsRoom) {
+    constexpr unsigned slow = 100;
+    const auto address = [](unsigned host) { return IpAddress::from_ipv4(0xc6130000 + host); };
+    const auto settle = [&](unsigned host) {
+        dataplane.worker(0).holds().settle(Destination::neighbor(ib0, address(host)));
+        run();
+        take_events();
+    };
+    for (unsigned host = 0; host < 2 * limits::held_destinations; ++host) {
+        send(to_string(address(host)), 1);
+        if (host >= slow) {
+            settle(host);
+        }
+    }
+    EXPECT_EQ(dataplane.held_packets(0), slow);
+    EXPECT_EQ(dataplane.dropped(Drop::hold_queue_full), 0U);
+    for (unsigned host = 0; host < slow; ++host) {
+        settle(host);
+    }
+}
+
 TEST_F(Forwarding, AnUnresolvedPacketIsReportedToItsSender) {
     send("198.18.1.2", 1);
     give_up();
