@@ -63,6 +63,9 @@ Network::~Network() = default;
 
 Result<> Network::build() {
     // Configured interfaces come first, so that their ids are their places in the configuration.
+    for (const config::Vrf& vrf : config_.vrfs) {
+        vrfs_.emplace(vrfs_.size(), vrf.name);
+    }
     std::vector<InterfaceId> order;
     for (const config::Interface& configured : config_.interfaces) {
         order.push_back(static_cast<InterfaceId>(order.size()));
@@ -235,8 +238,12 @@ std::unique_ptr<ConnectionManager> Network::make_manager(std::size_t port, const
 }
 
 void Network::add_interface(const config::Interface& configured) {
-    Interface& interface = interfaces_.add(
-        {.name = configured.name, .port = configured.port, .vrf = configured.vrf, .addresses = configured.addresses});
+    Interface& interface = interfaces_.add({.id = static_cast<InterfaceId>(&configured - config_.interfaces.data()),
+                                            .name = configured.name,
+                                            .port = configured.port,
+                                            .vrf = configured.vrf,
+                                            .vlan = configured.vlan,
+                                            .addresses = configured.addresses});
     if (configured.link_local_address) {
         interface.addresses.push_back({*configured.link_local_address, link_local_length});
     } else if (configured.ipv6) {
@@ -293,10 +300,12 @@ UnderlayLink& Network::add_underlay(std::size_t port, const std::vector<const co
     EthernetPort& ethernet = *ports_[port].ethernet;
     const MacAddress& port_mac = ethernet.device().mac();
     const GidKey key = entries.front()->on_port(port_mac).key;
-    Interface& interface = interfaces_.add({.name = config_.ports[port].name + "/" + entries.front()->name,
-                                            .port = port,
-                                            .vrf = next_vrf_++,
-                                            .is_underlay = true});
+    Interface& interface =
+        interfaces_.add({.id = static_cast<InterfaceId>(config_.interfaces.size() + next_vrf_ - vrfs_.size()),
+                         .name = config_.ports[port].name + "/" + entries.front()->name,
+                         .port = port,
+                         .vrf = next_vrf_++,
+                         .is_underlay = true});
     for (const config::GidEntry* entry : entries) {
         const Prefix address =
             entry->address.value_or(Prefix{IpAddress::from_gid(entry->on_port(port_mac).key.gid), link_local_length});

@@ -40,12 +40,15 @@ public:
     void set_subscriptions(InterfaceId id, std::set<IpAddress> groups);
 
     const Interfaces& interfaces() const { return interfaces_; }
+    /// The names of the configured VRFs, by their places in Tables::vrfs. The other places are the underlays'.
+    const std::map<std::size_t, std::string>& vrfs() const { return vrfs_; }
     /// Null unless the port is InfiniBand.
     const std::shared_ptr<FabricAdministrator>& administrator(std::size_t port) const {
         return administrators_.at(port);
     }
     /// Null on an Ethernet port.
     Connector* connector(std::size_t port) const;
+    Routes& routes() { return routes_; }
     const Routes& routes() const { return routes_; }
     Neighbors& neighbors() { return neighbors_; }
     const Neighbors& neighbors() const { return neighbors_; }
@@ -78,6 +81,7 @@ private:
     Routes routes_;
     Neighbors neighbors_;
     Announcer announcer_;
+    std::map<std::size_t, std::string> vrfs_;
     std::size_t next_vrf_;
 };
 

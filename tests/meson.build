@@ -12,13 +12,13 @@ endif
 # These need root, and Debian's Python, which has Scapy.
 python = find_program('/usr/bin/python3', required: get_option('tests'))
 if python.found()
-  foreach suite : ['system', 'benchmark', 'infiniband', 'verbs', 'connected']
+  foreach suite : ['system', 'appliance', 'benchmark', 'infiniband', 'verbs', 'connected']
     test(suite, python,
       args: ['-m', 'pytest', meson.current_source_dir() / suite],
       env: {'ISTHMUS': isthmus.full_path()},
       depends: isthmus,
       suite: suite,
-      is_parallel: suite not in ['system', 'benchmark'],
+      is_parallel: suite not in ['system', 'appliance', 'benchmark'],
       timeout: 1800)
   endforeach
   foreach name : ['cold-start', 'connections', 'load']

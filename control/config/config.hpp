@@ -32,6 +32,9 @@ inline constexpr std::size_t max_subscriptions = 512;  // likewise
 struct Position {
     unsigned line = 1;
     unsigned column = 1;
+
+    /// Where a thing stands is no part of what it is.
+    bool operator==(const Position& /*other*/) const { return true; }
 };
 
 enum class Idle : std::uint8_t { sleep, poll };
@@ -47,6 +50,8 @@ struct Cpus {
     Position position;
     unsigned control = 0;
     std::vector<unsigned> workers;  // the CPU of each worker; several may share one
+
+    bool operator==(const Cpus&) const = default;
 };
 
 struct NeighborCache {
@@ -54,6 +59,22 @@ struct NeighborCache {
     Duration reachable_time = std::chrono::seconds{30};  // how long an answer is trusted
     Duration retransmit_time = std::chrono::seconds{1};  // between unanswered requests
     Duration stale_time = std::chrono::seconds{60};      // how long an unused entry stays after that
+
+    bool operator==(const NeighborCache&) const = default;
+};
+
+struct Metrics {
+    Position position;
+    IpAddress address;
+    std::uint16_t port = 0;
+
+    bool operator==(const Metrics&) const = default;
+};
+
+struct Vrf {
+    Position position;
+    std::string name;
+    std::optional<std::uint32_t> kernel_table;  // whose routes are mirrored
 };
 
 struct GidEntry {
@@ -77,6 +98,8 @@ struct GidEntry {
     }
     /// What to look for in the table of a RoCE adapter.
     GidSelector selector() const { return {on_port({}), !address}; }
+
+    bool operator==(const GidEntry&) const = default;
 };
 
 struct Port {
@@ -93,6 +116,7 @@ struct Port {
     std::vector<GidEntry> gids;           // on a fabric port the first is always "default"
     std::optional<std::uint16_t> rping_server;  // the port number that it listens on
     rc::Faults faults;
+    std::size_t spare_interfaces = 0;  // of a verbs port: how many more a reload may add
 
     std::string device_text() const { return type == PortType::verbs ? to_string(adapter) : device; }
 };
@@ -101,6 +125,8 @@ struct Port {
 struct Peer {
     Gid gid;
     Qpn qpn = multicast_qpn;  // unless it was given as a whole link address
+
+    bool operator==(const Peer&) const = default;
 };
 
 struct Ipoib {
@@ -119,6 +145,8 @@ struct Ipoib {
     Prefix group_range;
     std::vector<Peer> peers;              // may include this node, so that all nodes can share one list
     std::vector<std::size_t> forward_to;  // positions in Config::interfaces: the IPoIB interfaces open to this one
+
+    bool operator==(const Ipoib&) const = default;
 };
 
 struct Interface {
@@ -133,6 +161,7 @@ struct Interface {
     std::vector<Prefix> addresses;
     std::map<IpAddress, LinkAddress> neighbors;
     std::set<IpAddress> multicast;  // the groups that it receives
+    std::string host_interface;     // the name of its TUN device; empty if it has none
     std::optional<Ipoib> ipoib;     // present on fabric ports
 };
 
@@ -156,7 +185,8 @@ struct Config {
     Hugepages hugepages = Hugepages::automatic;
     std::vector<std::string> eal;
     NeighborCache neighbor_cache;
-    std::vector<std::string> vrfs;  // the first is always "default"
+    std::optional<Metrics> metrics;
+    std::vector<Vrf> vrfs;  // the first is always "default"
     std::vector<Port> ports;
     std::vector<Interface> interfaces;
     std::vector<Route> routes;

@@ -173,7 +173,7 @@ void add_address(const Value& place, const Prefix& prefix, InterfaceDraft& draft
         auto& own_addresses = draft.root.vrfs[draft.interface.vrf].own_addresses;
         if (const auto [owner, is_new] = own_addresses.try_emplace(prefix.address, draft.index); !is_new) {
             place.error("{} is already an address of interface {} in VRF {}", to_string(prefix.address),
-                        quote(config.interfaces[owner->second].name), quote(config.vrfs[draft.interface.vrf]));
+                        quote(config.interfaces[owner->second].name), quote(config.vrfs[draft.interface.vrf].name));
         }
     }
 }
@@ -211,7 +211,8 @@ std::vector<Key<InterfaceDraft, Interface>> all_keys() {
     std::vector<Key<InterfaceDraft, Interface>> keys{
         {"port", read_port,
          [](Printer& out, const Interface& interface) { out.put(out.config().ports[interface.port].name); }},
-        {"vrf", read_vrf, [](Printer& out, const Interface& interface) { out.put(out.config().vrfs[interface.vrf]); }},
+        {"vrf", read_vrf,
+         [](Printer& out, const Interface& interface) { out.put(out.config().vrfs[interface.vrf].name); }},
         {"vlan", read_interface_vlan, print_vlan},
         {"mtu", read_mtu, print_mtu},
         {"link-local", read_link_local, print_link_local},

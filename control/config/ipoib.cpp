@@ -223,7 +223,7 @@ void resolve_forward_to(const Value& value, const InterfaceDraft& draft, Ipoib& 
                        quote(item.text()));
         } else if (draft.is_vrf_known && target.is_vrf_known && target.interface.vrf != draft.interface.vrf) {
             item.error("{} is in VRF {}, and nothing is forwarded between VRFs", quote(item.text()),
-                       quote(root.config.vrfs[target.interface.vrf]));
+                       quote(root.config.vrfs[target.interface.vrf].name));
         } else if (!listed.insert(*index).second) {
             item.error("{} is listed twice", quote(item.text()));
         }

@@ -35,8 +35,8 @@ void read_eal(const Value& value, Draft& draft) {
 void read_vrfs(const Value& value, Draft& draft) {
     for (const Value& entry : draft.vrf_names.declare(value)) {
         const Section no_keys{entry, {}, {}};
-        if (entry.key().text() != draft.config.vrfs.front()) {
-            draft.config.vrfs.emplace_back(entry.key().text());
+        if (entry.key().text() != draft.config.vrfs.front().name) {
+            draft.config.vrfs.push_back({.name = std::string{entry.key().text()}});
             draft.vrfs.emplace_back();
         }
     }
@@ -44,8 +44,8 @@ void read_vrfs(const Value& value, Draft& draft) {
 
 void print_vrfs(Printer& out, const Config& config) {
     out.map([&] {
-        for (const std::string& name : config.vrfs) {
-            out.key(name);
+        for (const Vrf& vrf : config.vrfs) {
+            out.key(vrf.name);
             out.map([] {});
         }
     });
@@ -76,7 +76,7 @@ Config read_root(const Value& value, const AdapterProbe& probe) {
     Draft draft;
     draft.probe = probe;
     draft.config.cpus = default_cpus();
-    draft.config.vrfs = {"default"};
+    draft.config.vrfs = {{.name = "default"}};
     draft.vrf_names.predeclare("default");
     draft.vrfs.emplace_back();
 

@@ -92,7 +92,7 @@ void read_vrf(const Value& value, RouteDraft& draft) {
     const InterfaceDraft* const named = draft.interface;
     if (draft.vrf && named != nullptr && named->is_vrf_known && named->interface.vrf != *draft.vrf) {
         draft.vrf = value.error("interface {} is in VRF {}, and a route cannot leave its VRF",
-                                quote(named->interface.name), quote(draft.root.config.vrfs[named->interface.vrf]));
+                                quote(named->interface.name), quote(draft.root.config.vrfs[named->interface.vrf].name));
     }
 }
 
@@ -100,7 +100,7 @@ const Keys<RouteDraft, Route> keys{{
     {"to", read_to, [](Printer& out, const Route& route) { out.put(route.to); }},
     {"via", read_via, print_via},
     {"interface", read_interface, print_interface},
-    {"vrf", read_vrf, [](Printer& out, const Route& route) { out.put(out.config().vrfs[route.vrf]); }},
+    {"vrf", read_vrf, [](Printer& out, const Route& route) { out.put(out.config().vrfs[route.vrf].name); }},
     {"metric", [](const Value& value, RouteDraft& draft) { assign(draft.metric, read_number(value, 0, 0xffffffff)); },
      [](Printer& out, const Route& route) { out.put(route.metric); }},
 }};
@@ -117,7 +117,7 @@ const InterfaceDraft* find_interface(const Via& via, std::size_t vrf, const Draf
         via.place.error(
             "next hop {} is in no subnet of VRF {}; give an interface an address there, or name the "
             "route's 'vrf' or 'interface'",
-            to_string(via.address), quote(root.config.vrfs[vrf]));
+            to_string(via.address), quote(root.config.vrfs[vrf].name));
     }
     return nullptr;
 }

@@ -30,6 +30,28 @@ std::optional<IpAddress> Interface::source_for(const IpAddress& peer) const {
     return best->address;
 }
 
+Interface& Interfaces::add(Interface interface) {
+    const InterfaceId id = interface.id;
+    const auto index = static_cast<std::size_t>(id);
+    removed_.erase(id);
+    by_id_.resize(std::max(by_id_.size(), index + 1));
+    by_id_[index] = &present_.emplace(id, std::move(interface)).first->second;
+    return *by_id_[index];
+}
+
+void Interfaces::remove(InterfaceId id, std::unique_ptr<Link> dead_link) {
+    Interface& interface = removed_.insert(present_.extract(id)).position->second;
+    interface.addresses.clear();
+    interface.subscriptions.clear();
+    interface.open_to.clear();
+    interface.link = std::move(dead_link);
+}
+
+const Interface* Interfaces::find(std::string_view name) const {
+    const auto found = std::find_if(begin(), end(), [&](const Interface& each) { return each.name == name; });
+    return found == end() ? nullptr : &*found;
+}
+
 std::optional<IpAddress> Interfaces::source_for(const Interface& interface, const IpAddress& peer) const {
     const auto has_scope = [&](const std::optional<IpAddress>& source) {
         return source && (!source->is_link_local() || peer.is_link_local());
@@ -38,7 +60,7 @@ std::optional<IpAddress> Interfaces::source_for(const Interface& interface, cons
     if (has_scope(own) || peer.is_link_local()) {
         return own;
     }
-    for (const Interface& other : all_) {
+    for (const Interface& other : *this) {
         if (const auto borrowed = other.vrf == interface.vrf ? other.source_for(peer) : std::nullopt;
             has_scope(borrowed)) {
             return borrowed;

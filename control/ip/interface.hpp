@@ -1,6 +1,7 @@
 #pragma once
 
-#include <deque>
+#include <map>
+#include <ranges>
 #include <set>
 
 #include "control/link/link.hpp"
@@ -12,7 +13,8 @@ struct Interface {
     InterfaceId id{};
     std::string name;
     std::size_t port = 0;
-    std::size_t vrf = 0;
+    std::size_t vrf = 0;  // its place in Tables::vrfs
+    VlanId vlan;
     std::vector<Prefix> addresses;  // with the link-local one, if it speaks IPv6
     bool is_underlay = false;
     std::vector<InterfaceId> open_to;
@@ -28,21 +30,27 @@ struct Interface {
 
 class Interfaces {
 public:
-    Interface& add(Interface interface) {
-        interface.id = static_cast<InterfaceId>(all_.size());
-        return all_.emplace_back(std::move(interface));
-    }
+    Interface& add(Interface interface);
+    /// Packets on their way may still name it, so it stays behind its id, without addresses, on a link that is down.
+    void remove(InterfaceId id, std::unique_ptr<Link> dead_link);
 
-    Interface& operator[](InterfaceId id) { return all_.at(static_cast<std::size_t>(id)); }
-    const Interface& operator[](InterfaceId id) const { return all_.at(static_cast<std::size_t>(id)); }
-    auto begin() const { return all_.begin(); }
-    auto end() const { return all_.end(); }
+    Interface& operator[](InterfaceId id) { return *by_id_.at(static_cast<std::size_t>(id)); }
+    const Interface& operator[](InterfaceId id) const { return *by_id_.at(static_cast<std::size_t>(id)); }
+    /// False once it has been removed.
+    bool contains(InterfaceId id) const { return present_.contains(id); }
+    /// Null if there is none. Underlays are found too.
+    const Interface* find(std::string_view name) const;
+    /// In the order of their ids.
+    auto begin() const { return std::views::values(present_).begin(); }
+    auto end() const { return std::views::values(present_).end(); }
 
     /// As Interface::source_for(), but an interface with no address of that scope borrows one from its VRF.
     std::optional<IpAddress> source_for(const Interface& interface, const IpAddress& peer) const;
 
 private:
-    std::deque<Interface> all_;
+    std::map<InterfaceId, Interface> present_;
+    std::map<InterfaceId, Interface> removed_;
+    std::vector<Interface*> by_id_;
 };
 
 }  // namespace isthmus

@@ -33,10 +33,36 @@ void Routes::add(std::size_t vrf, const Prefix& to, Type type, std::uint32_t met
         first = routes_.emplace_hint(first, key, route);
     }
     if (!had_choice && (is_known || route.hops->hops.size() > 1)) {
-        choices_.push_back(first);
+        choices_.insert(choices_.end(), key);
         outdated_choices_ += outdated_choices_ != 0 ? 1 : 0;  // it may stand in the way of a round that has begun
     }
     select(first);
+}
+
+void Routes::remove(Table::const_iterator route) {
+    const auto [key, removed] = *route;
+    routes_.erase(route);
+    const auto first = routes_.lower_bound(key);
+    const bool has_others = first != routes_.end() && first->first == key;
+    if (has_others) {
+        select(first);
+    } else {
+        tables_.vrfs.at(key.vrf).set(key.to, nullptr);
+    }
+    if (!has_others || !has_choice(first)) {
+        choices_.erase(key);
+    }
+    release(removed.published);
+    release(removed.hops);
+}
+
+void Routes::remove(std::size_t vrf, const Prefix& to, Type type, std::uint32_t metric) {
+    const auto [first, last] = routes_.equal_range({static_cast<std::uint16_t>(vrf), to});
+    const auto found = std::find_if(
+        first, last, [&](const auto& route) { return route.second.type == type && route.second.metric == metric; });
+    if (found != last) {
+        remove(found);
+    }
 }
 
 void Routes::add_addresses(const Interface& interface) {
@@ -78,9 +104,12 @@ void Routes::reselect() {
 }
 
 void Routes::reselect_slice() {
+    outdated_choices_ = std::min(outdated_choices_, choices_.size());
+    auto next = choices_.upper_bound(last_choice_);
     for (std::size_t count = 0; count < prefixes_per_slice && outdated_choices_ != 0; ++count, --outdated_choices_) {
-        select(choices_[next_choice_]);
-        next_choice_ = (next_choice_ + 1) % choices_.size();
+        next = next == choices_.end() ? choices_.begin() : next;
+        last_choice_ = *next++;
+        select(routes_.lower_bound(last_choice_));
     }
     if (outdated_choices_ != 0) {
         reselect_timer_.fire_in({});

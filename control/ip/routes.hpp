@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "control/ip/interface.hpp"
@@ -10,7 +11,7 @@ namespace isthmus {
 
 class Routes {
 public:
-    enum class Type : std::uint8_t { local, broadcast, connected, configured };
+    enum class Type : std::uint8_t { local, broadcast, connected, configured, learned };
 
     struct Key {
         std::uint16_t vrf = 0;
@@ -30,10 +31,16 @@ public:
         const NextHopGroup* published = nullptr;  // those of its hops that are up, if it is the best route
     };
 
+    using Table = std::multimap<Key, Route>;
+
     Routes(const Services& services, const Interfaces& interfaces);
     ~Routes();
 
     void add(std::size_t vrf, const Prefix& to, Type type, std::uint32_t metric, std::vector<NextHop> hops);
+    /// To replace a route without a gap, add the new one first.
+    void remove(Table::const_iterator route);
+    /// The oldest route of the prefix that has this type and metric, if there is one.
+    void remove(std::size_t vrf, const Prefix& to, Type type, std::uint32_t metric);
     /// The local, broadcast and connected routes of its addresses.
     void add_addresses(const Interface& interface);
     NextHop next_hop(InterfaceId interface, const std::optional<IpAddress>& via) const;
@@ -41,10 +48,10 @@ public:
     /// After links have gone up or down. The work is done from the event loop, in slices.
     void reselect();
 
-    const std::multimap<Key, Route>& all() const { return routes_; }
+    const Table& all() const { return routes_; }
 
 private:
-    using Iterator = std::multimap<Key, Route>::iterator;
+    using Iterator = Table::iterator;
 
     struct GroupHash {
         std::size_t operator()(const NextHopGroup& group) const;
@@ -60,13 +67,13 @@ private:
 
     Tables& tables_;
     const Interfaces& interfaces_;
-    std::multimap<Key, Route> routes_;
+    Table routes_;
     // With the number of their users.
     std::pmr::unordered_map<NextHopGroup, std::size_t, GroupHash> groups_{&table_memory()};
-    // The first route of each prefix with a choice. They are gone through in a circle, so that a link that keeps
+    // The prefixes with a choice. They are gone through in a circle, so that a link that keeps
     // changing does not keep the last ones waiting.
-    std::vector<Iterator> choices_;
-    std::size_t next_choice_ = 0;
+    std::set<Key> choices_;
+    Key last_choice_;
     std::size_t outdated_choices_ = 0;
     Trigger reselect_timer_;
 };

@@ -67,8 +67,8 @@ Result<Row> change_subscription(Network& network, const Row& request) {
         return fail("{}", unknown_request);
     }
     const std::string name = text_in(request, "interface");
-    const auto interface = std::ranges::find(network.interfaces(), name, &Interface::name);
-    if (interface == network.interfaces().end() || interface->is_underlay) {
+    const Interface* const interface = network.interfaces().find(name);
+    if (interface == nullptr || interface->is_underlay) {
         return fail("there is no interface {}; `isthmus show interfaces` lists them", quote(name));
     }
     if (!group->is_ipv4() && !interface->has_address_in(Family::ipv6)) {

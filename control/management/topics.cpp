@@ -170,20 +170,19 @@ void list_interfaces(const Gateway& gateway, const RowSink& emit) {
         if (interface.is_underlay) {
             continue;
         }
-        const config::Interface& configured = config.interfaces[static_cast<std::size_t>(interface.id)];
         const auto* ipoib = dynamic_cast<const IpoibLink*>(interface.link.get());
         const std::vector<Station> stations = interface.link->stations();
         Row row{{"name", interface.name},
                 {"port", config.ports[interface.port].name},
                 {"type", ipoib != nullptr ? "ipoib" : "ethernet"},
-                {"vrf", config.vrfs[interface.vrf]},
+                {"vrf", gateway.network().vrfs().at(interface.vrf)},
                 {"state", interface.link->is_up() ? "up" : "down"},
                 {"problem", interface.link->is_up() ? Row() : Row(interface.link->problem())},
                 {"mtu", interface.link->mtu()},
                 {"mode", nullptr},
                 {"mode_problem", nullptr},
                 {"datagram_mtu", nullptr},
-                {"vlan", vlan_or_null(configured.vlan)},
+                {"vlan", vlan_or_null(interface.vlan)},
                 {"link_address", stations.empty() ? Row() : Row(to_string(stations.front().address))},
                 {"addresses", Row::array()},
                 {"pkey", ipoib != nullptr ? Row(ipoib->pkey().value) : Row()},
@@ -246,18 +245,18 @@ void list_gids(const Gateway& gateway, const RowSink& emit) {
 }
 
 void list_routes(const Gateway& gateway, const RowSink& emit) {
-    constexpr std::array types{"local", "broadcast", "connected", "static"};
-    const std::vector<std::string>& vrfs = gateway.config().vrfs;
+    constexpr std::array types{"local", "broadcast", "connected", "static", "learned"};
+    const auto& vrfs = gateway.network().vrfs();
     for (const auto& [key, route] : gateway.network().routes().all()) {
-        if (key.vrf >= vrfs.size()) {
-            break;  // the rest are the underlays'
+        if (!vrfs.contains(key.vrf)) {
+            continue;  // an underlay's
         }
         Row hops = Row::array();
         for (const NextHop& hop : route.hops->hops) {
             hops.push_back(
                 {{"interface", gateway.network().interfaces()[hop.interface].name}, {"via", text_or_null(hop.via)}});
         }
-        emit({{"vrf", vrfs[key.vrf]},
+        emit({{"vrf", vrfs.at(key.vrf)},
               {"to", to_string(key.to)},
               {"type", types.at(static_cast<std::size_t>(route.type))},
               {"metric", route.metric},

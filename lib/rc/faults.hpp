@@ -17,6 +17,7 @@ struct Faults {
     std::optional<Psn> first_psn;  // that each peer is told to begin with
 
     bool any() const { return loss + ack_loss + duplicate + reorder + congestion > 0; }
+    bool operator==(const Faults&) const = default;
 };
 
 }  // namespace isthmus::rc

@@ -87,7 +87,9 @@ TEST(Input, SpellingsAreEquivalent) {
 TEST(Input, ColonsNeedNoQuotesBetweenBrackets) {
     EXPECT_THAT(good("version: 1\neal: [::/0,::1, 2001:db8::, '[::]', 'a:,b', \"c ::\", fe80::]").eal,
                 ElementsAre("::/0", "::1", "2001:db8::", "[::]", "a:,b", "c ::", "fe80::"));
-    EXPECT_THAT(good("version: 1\nvrfs: {red:, blue:}").vrfs, ElementsAre("default", "red", "blue"));
+    const auto named = [](const char* name) { return testing::Field(&Vrf::name, name); };
+    EXPECT_THAT(good("version: 1\nvrfs: {red:, blue:}").vrfs,
+                ElementsAre(named("default"), named("red"), named("blue")));
 }
 
 TEST(Input, AKeyKeepsTheColonsOfItsAddress) {

@@ -12,7 +12,7 @@ using testing::ElementsAre;
 TEST(Model, DefaultsAreFilledIn) {
     const Config config = good(with_ports("interfaces: {eth0: {port: lan}, ib0: {port: fabric}}"));
     EXPECT_EQ(config.file, "test.yaml");
-    EXPECT_THAT(config.vrfs, ElementsAre("default"));
+    EXPECT_THAT(config.vrfs, ElementsAre(testing::Field(&Vrf::name, "default")));
     EXPECT_THAT(config.ports[0].workers, ElementsAre(0));
     EXPECT_TRUE(config.ports[0].gids.empty());
 
@@ -134,8 +134,8 @@ routes:
   - {to: 10.7.0.7, interface: twin})"));
     std::vector<std::string> routes;
     for (const Route& route : config.routes) {
-        auto& text =
-            routes.emplace_back(fmt::format("{} {} {}", config.vrfs[route.vrf], to_string(route.to), route.metric));
+        auto& text = routes.emplace_back(
+            fmt::format("{} {} {}", config.vrfs[route.vrf].name, to_string(route.to), route.metric));
         for (const auto& [interface, via] : route.next_hops) {
             text += fmt::format(" {}%{}", via ? to_string(*via) : "", config.interfaces[interface].name);
         }

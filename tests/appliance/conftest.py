@@ -1,0 +1,10 @@
+"""The gateway as operators install, change and look into it. The harness is that of tests/system."""
+import sys
+from pathlib import Path
+
+import pytest
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "system"))
+pytest.register_assert_rewrite("harness")
+
+from harness.plugin import *  # noqa: E402, F401, F403
