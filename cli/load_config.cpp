@@ -1,13 +1,10 @@
 #include "cli/load_config.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <iostream>
 #include <tuple>
 
 #include "control/config/load.hpp"
-#include "lib/base/text.hpp"
 
 namespace isthmus::cli {
 
@@ -19,8 +16,8 @@ std::optional<config::Config> load_config(const std::string& file, const config:
     std::ranges::sort(diagnostics, {}, [](const config::Diagnostic& diagnostic) {
         return std::tie(diagnostic.position.line, diagnostic.position.column, diagnostic.message);
     });
-    for (const auto& [position, message] : diagnostics) {
-        std::cerr << fmt::format("{}:{}:{}: {}\n", printable(file), position.line, position.column, message);
+    for (const config::Diagnostic& diagnostic : diagnostics) {
+        std::cerr << config::describe(file, diagnostic) + "\n";
     }
     return std::move(loaded);
 }

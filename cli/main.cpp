@@ -59,6 +59,14 @@ Exit dispatch(int argc, char** argv) {
     check_command->add_flag("--print", json, "Write the effective configuration as JSON");
     check_command->callback([&] { status = check(file, json); });
 
+    bool dry_run = false;
+    CLI::App* reload_command =
+        app.add_subcommand("reload", "Make a running gateway read its file again, and apply the difference");
+    reload_command->add_flag("--dry-run", dry_run, "Print the plan, and change nothing");
+    add_instance_option(reload_command);
+    reload_command->add_flag("--json", json, "Write JSON");
+    reload_command->callback([&] { status = reload(dry_run, instance, json); });
+
     bool suggest = false;
     CLI::App* doctor_command = app.add_subcommand("doctor", "List this machine's devices, and check its set-up");
     CLI::Option* doctor_file =

@@ -10,18 +10,20 @@
 #include "control/management/instance.hpp"
 #include "control/management/requests.hpp"
 #include "control/management/server.hpp"
+#include "control/reload/reloader.hpp"
 
 namespace isthmus::cli {
 namespace {
 
-/// The gateway has its own copy of the routes, and the allocator would keep all that reading a large file took.
-void release_loading_memory(config::Config& config) {
-    config.routes = std::vector<config::Route>{};
-    malloc_trim(0);
+/// A SIGHUP that comes before the gateway can reload waits until it can.
+void hold_hang_ups(bool held) {
+    sigset_t signals{};
+    sigaddset(&signals, SIGHUP);
+    pthread_sigmask(held ? SIG_BLOCK : SIG_UNBLOCK, &signals, nullptr);
 }
 
-Result<> serve(config::Config& config) {
-    const auto lock = InstanceLock::take(config.name);
+Result<> serve(config::Config loaded) {
+    const auto lock = InstanceLock::take(loaded.name);
     if (!lock) {
         return failure_of(lock);
     }
@@ -32,11 +34,14 @@ Result<> serve(config::Config& config) {
     const auto on_interrupt = Trigger::on_signal(loop, SIGINT, stop);
     std::signal(SIGPIPE, SIG_IGN);
 
-    gateway = Gateway::start(config, loop);
+    gateway = Gateway::start(std::move(loaded), loop);
     if (!gateway) {
         return failure_of(gateway);
     }
-    release_loading_memory(config);
+    malloc_trim(0);  // the allocator would keep all that reading a large file took
+    const auto on_hang_up = Trigger::on_signal(loop, SIGHUP, [&] { (*gateway)->reloader().request(false, {}); });
+    hold_hang_ups(false);
+    const config::Config& config = (*gateway)->config();
     const auto server = ManagementServer::listen(loop, config.name, [&](std::string_view request, const Reply& reply) {
         answer_request(**gateway, request, reply);
     });
@@ -46,6 +51,7 @@ Result<> serve(config::Config& config) {
     log::info("{} is ready: ports {}, interfaces {}, workers {}, hugepages {}", config.name, config.ports.size(),
               config.interfaces.size(), config.cpus.workers.size(), (*gateway)->uses_hugepages() ? "on" : "off");
     loop.run();
+    hold_hang_ups(true);
     log::info("{} is stopping", config.name);
     return {};
 }
@@ -53,12 +59,13 @@ Result<> serve(config::Config& config) {
 }  // namespace
 
 Exit run(const std::string& config_file, const std::string& log_level) {
+    hold_hang_ups(true);
     auto config = load_config(config_file, probe_adapter);
     if (!config) {
         return Exit::bad_input;
     }
     log::set_level(log_level);
-    const Result<> served = serve(*config);
+    const Result<> served = serve(std::move(*config));
     return served ? Exit::good : complain(served.error().message, Exit::failed);
 }
 

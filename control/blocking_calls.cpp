@@ -27,7 +27,7 @@ void BlockingCalls::submit(std::function<Sequel()> call) {
 }
 
 void BlockingCalls::serve() {
-    pthread_setname_np(pthread_self(), "resolver");
+    pthread_setname_np(pthread_self(), "blocking-calls");
     std::unique_lock lock{mutex_};
     for (;;) {
         has_work_.wait(lock, [this] { return ending_ || !calls_.empty(); });

@@ -82,6 +82,10 @@ bool Dispatcher::workers_were_busy() {
 }
 
 std::optional<Drop> Dispatcher::on_arrived(Packet packet) {
+    if (!interfaces_.contains(packet.interface)) {
+        const OwnedMbuf dropped{packet.mbuf};
+        return Drop::interface_down;
+    }
     const bool in_fragments = Reassembly::is_fragment(packet);
     const OwnedMbuf mbuf{in_fragments ? reassembly_.add(packet) : packet.mbuf};
     if (!mbuf) {
@@ -101,7 +105,7 @@ std::optional<Drop> Dispatcher::on_arrived(Packet packet) {
 void Dispatcher::on_undeliverable(const event::Undeliverable& event) {
     const OwnedMbuf mbuf{event.packet.mbuf};
     const Buffer bytes = copy_from_mbuf(mbuf.get());
-    if (const auto offender = parse_ip(bytes)) {
+    if (const auto offender = parse_ip(bytes); offender && interfaces_.contains(event.packet.interface)) {
         host_.report(ingress_of(event.packet), *offender, event.error, event.mtu);
     }
 }
@@ -109,7 +113,8 @@ void Dispatcher::on_undeliverable(const event::Undeliverable& event) {
 void Dispatcher::on_miss(const Destination& destination) {
     if (destination.is_group()) {
         interfaces_[destination.interface()].link->on_group_miss(destination);
-    } else if (dataplane_.tables().endpoints.find(destination) != nullptr) {
+    } else if (dataplane_.tables().endpoints.find(destination) != nullptr ||
+               !interfaces_.contains(destination.interface())) {
         dataplane_.channel().settle(destination);
     } else {
         neighbors_.resolve({destination.interface(), destination.address()});

@@ -4,7 +4,10 @@
 
 #include <algorithm>
 
+#include "control/config/load.hpp"
 #include "control/log.hpp"
+#include "control/reload/changes.hpp"
+#include "control/reload/reloader.hpp"
 #include "control/rping/rping_service.hpp"
 #include "dataplane/verbs/verbs_port.hpp"
 
@@ -15,10 +18,8 @@ constexpr Duration port_poll_interval = std::chrono::milliseconds{100};
 constexpr Duration longest_closing = std::chrono::seconds{1};
 
 Dataplane::Settings dataplane_settings(const config::Config& config) {
-    const std::size_t underlays = Network::most_underlays(config);
     return {.workers = config.cpus.workers.size(),
-            .vrfs = config.vrfs.size() + underlays,
-            .interfaces = config.interfaces.size() + underlays,
+            .interfaces = Network::most_ids,
             .neighbors = config.neighbor_cache.size,
             .in_send_queues = needs_of_ports(config).in_send_queues,
             .may_sleep = config.idle == config::Idle::sleep};
@@ -65,15 +66,16 @@ std::vector<Error> Gateway::check(const config::Config& config) {
     return errors;
 }
 
-Result<std::unique_ptr<Gateway>> Gateway::start(const config::Config& config, EventLoop& loop) {
+Result<std::unique_ptr<Gateway>> Gateway::start(config::Config config, EventLoop& loop) {
     if (const std::vector<Error> errors = check(config); !errors.empty()) {
         return tl::unexpected(errors.front());
     }
+    const config::Cpus default_cpus = config::default_cpus();
     auto eal = Eal::start(eal_settings(config));
     if (!eal) {
         return failure_of(eal);
     }
-    std::unique_ptr<Gateway> gateway{new Gateway{config, loop, std::move(*eal)}};
+    std::unique_ptr<Gateway> gateway{new Gateway{std::move(config), loop, std::move(*eal)}};
     if (const Result<> built = gateway->build(); !built) {
         return failure_of(built);
     }
@@ -84,17 +86,18 @@ Result<std::unique_ptr<Gateway>> Gateway::start(const config::Config& config, Ev
         gateway->load_meters_.emplace_back(gateway->dataplane_.counters(worker), rte_rdtsc());
     }
     gateway->load_timer_.fire_in(LoadMeter::interval);
+    gateway->reloader_ = std::make_unique<Reloader>(loop, *gateway, default_cpus);
     gateway->dataplane_.start();
     gateway->started_ = true;
     return gateway;
 }
 
-Gateway::Gateway(const config::Config& config, EventLoop& loop, std::unique_ptr<Eal> eal)
-    : config_(config),
+Gateway::Gateway(config::Config config, EventLoop& loop, std::unique_ptr<Eal> eal)
+    : config_(std::move(config)),
       loop_(loop),
       eal_(std::move(eal)),
-      dataplane_(dataplane_settings(config)),
-      network_({loop, dataplane_.tables(), dataplane_.channel()}, config, ports_),
+      dataplane_(dataplane_settings(config_)),
+      network_(loop, dataplane_, ports_),
       rping_(std::make_unique<RpingService>(loop, *this)),
       dispatcher_(loop, dataplane_, network_, [this] { poll_ports(); }),
       port_timer_(loop, [this] { poll_ports(); }),
@@ -141,8 +144,29 @@ Result<> Gateway::build() {
                 port_news_.push_back(Trigger::when_readable(loop_, port.verbs->descriptor(), [this] { poll_ports(); }));
             }
         }
-        return network_.build().and_then([&] { return rping_->start_servers(); });
+        const Blueprint blueprint = draw_blueprint(config_, identities_of(ports_));
+        return network_.open_fabrics(config_)
+            .and_then([&] { return network_.plan(config_, blueprint); })
+            .map([&](Network::Plan&& plan) { network_.apply(std::move(plan)); })
+            .and_then([&] { return rping_->start_servers(); });
     });
+}
+
+Result<> Gateway::reload(config::Config next, const Blueprint& blueprint, bool dry_run, ReloadReport& report) {
+    if (stop_by_) {
+        return fail("the gateway is stopping");
+    }
+    auto plan = network_.plan(next, blueprint);
+    if (!plan) {
+        return failure_of(plan);
+    }
+    list_changes(config_, network_, *plan, report);
+    if (!dry_run) {
+        network_.apply(std::move(*plan));
+        config_ = std::move(next);
+        loop_.run_posted();  // what can be answered locally is, before the reload is
+    }
+    return {};
 }
 
 void Gateway::log_event(std::size_t index, PortEvent event) const {

@@ -9,7 +9,9 @@
 
 namespace isthmus {
 
+class Reloader;
 class RpingService;
+struct ReloadReport;
 
 class Gateway {
 public:
@@ -18,7 +20,7 @@ public:
     /// What stands in the way on this machine, as far as that shows without starting DPDK or changing anything.
     static std::vector<Error> check(const config::Config& config);
     /// When this returns the workers are forwarding. Everything else happens in the loop.
-    static Result<std::unique_ptr<Gateway>> start(const config::Config& config, EventLoop& loop);
+    static Result<std::unique_ptr<Gateway>> start(config::Config config, EventLoop& loop);
     Gateway(const Gateway&) = delete;
     Gateway& operator=(const Gateway&) = delete;
     ~Gateway();
@@ -26,6 +28,10 @@ public:
     /// Leaves the fabrics, as far as they answer soon, and then stops the loop.
     void stop();
 
+    /// Changes to a configuration that needs no restart, wholly or not at all, and lists the changes.
+    Result<> reload(config::Config next, const Blueprint& blueprint, bool dry_run, ReloadReport& report);
+
+    /// Without its routes. A reload replaces it, so keep no reference into it.
     const config::Config& config() const { return config_; }
     bool uses_hugepages() const { return eal_->uses_hugepages(); }
     const Dataplane& dataplane() const { return dataplane_; }
@@ -33,10 +39,12 @@ public:
     const std::vector<OpenPort>& ports() const { return ports_; }
     const Network& network() const { return network_; }
     Network& network() { return network_; }
+    Reloader& reloader() { return *reloader_; }
+    const Reloader& reloader() const { return *reloader_; }
     RpingService& rping() { return *rping_; }
 
 private:
-    Gateway(const config::Config& config, EventLoop& loop, std::unique_ptr<Eal> eal);
+    Gateway(config::Config config, EventLoop& loop, std::unique_ptr<Eal> eal);
     Result<> build();
     void poll_ports();
     void receive_mads(FabricPort& port);
@@ -44,7 +52,7 @@ private:
     void poll_closing();
     void sample_loads();
 
-    const config::Config& config_;
+    config::Config config_;
     EventLoop& loop_;
     std::unique_ptr<Eal> eal_;
     Dataplane dataplane_;
@@ -59,6 +67,7 @@ private:
     Trigger load_timer_;
     std::optional<Instant> stop_by_;
     bool started_ = false;
+    std::unique_ptr<Reloader> reloader_;  // its thread reads the rest
 };
 
 }  // namespace isthmus

@@ -1,32 +1,46 @@
-// The gateway's interfaces, routes and neighbours, built from the configuration and kept in step with the links.
+// The gateway's interfaces, routes and neighbours, kept in step with the links and with the configuration.
 #pragma once
 
-#include "control/ip/routes.hpp"
+#include "control/ip/route_difference.hpp"
 #include "control/neighbor/announcer.hpp"
 #include "control/neighbor/neighbors.hpp"
 #include "control/ports.hpp"
+#include "lib/base/id_pool.hpp"
 
 namespace isthmus {
 
-class ConnectionManager;
 class Connector;
+class Fabric;
 class FabricAdministrator;
-class KernelUnderlay;
-class Underlay;
-class UnderlayLink;
 
 class Network {
 public:
-    /// Each GID entry may need an interface and a VRF for its underlay.
-    static std::size_t most_underlays(const config::Config& config);
+    /// Of interfaces, and of VRFs: those that can be configured, the underlays, and room for the ones that rest.
+    static constexpr std::size_t most_ids = 16384;
 
-    Network(const Services& services, const config::Config& config, const std::vector<OpenPort>& ports);
+    /// The way from the network as it is to a blueprint. It holds until the event loop next turns.
+    struct Plan {
+        const config::Config& config;
+        const Blueprint& blueprint;
+        // For each of the blueprint's, unless it has to be made.
+        std::vector<std::optional<std::size_t>> vrfs;
+        std::vector<std::optional<InterfaceId>> interfaces;
+        RouteDifference routes;
+    };
 
+    Network(EventLoop& loop, Dataplane& dataplane, std::vector<OpenPort>& ports);
     Network(const Network&) = delete;
     Network& operator=(const Network&) = delete;
     ~Network();
 
-    Result<> build();
+    /// Once the ports are open, and before the first plan.
+    Result<> open_fabrics(const config::Config& config);
+    /// Changes nothing. Whatever can go wrong does so here, so apply() cannot fail. Starting is a change from nothing.
+    Result<Plan> plan(const config::Config& config, const Blueprint& blueprint) const;
+    void apply(Plan plan);
+    /// The last one that was applied, without its routes.
+    const Blueprint& blueprint() const { return blueprint_; }
+
     void on_port_event(std::size_t port, PortEvent event);
     /// Returns why the MAD was of no use.
     std::optional<Drop> on_mad(const FabricPort& port, const ReceivedMad& received);
@@ -43,9 +57,7 @@ public:
     /// The names of the configured VRFs, by their places in Tables::vrfs. The other places are the underlays'.
     const std::map<std::size_t, std::string>& vrfs() const { return vrfs_; }
     /// Null unless the port is InfiniBand.
-    const std::shared_ptr<FabricAdministrator>& administrator(std::size_t port) const {
-        return administrators_.at(port);
-    }
+    FabricAdministrator* administrator(std::size_t port) const;
     /// Null on an Ethernet port.
     Connector* connector(std::size_t port) const;
     Routes& routes() { return routes_; }
@@ -54,35 +66,48 @@ public:
     const Neighbors& neighbors() const { return neighbors_; }
 
 private:
-    using Underlays = std::map<GidIndex, Underlay*>;
+    /// An interface as it was last drawn.
+    struct Standing {
+        InterfaceId id{};
+        std::size_t position = 0;  // in blueprint_
+    };
 
+    // network.cpp
+    Fabric& fabric_of(const FabricPort& port) const;
     void tell_links(std::size_t port, PortEvent event);
-    void add_interface(const config::Interface& configured);
-    std::shared_ptr<FabricAdministrator> make_administrator(std::size_t port);
-    std::unique_ptr<ConnectionManager> make_manager(std::size_t port, const Underlays& underlays) const;
-    std::size_t index_of(const FabricPort& port) const;
-    Result<Underlays> add_underlays(std::size_t port);
-    Underlays add_own_underlays(std::size_t port);
-    UnderlayLink& add_underlay(std::size_t port, const std::vector<const config::GidEntry*>& entries);
-    Result<> add_link(InterfaceId id, const Underlays& underlays);
-    void activate(const Interface& interface);
-    void add_neighbors(const Interface& interface, const config::Interface& configured);
-    void add_routes();
     void publish(const Interface& interface);
     void on_link_change(const Interface& interface);
 
+    // network_plan.cpp
+    Result<> check_room(const Plan& plan) const;
+    Result<> check_queue_pairs(const Plan& plan) const;
+
+    // network_change.cpp
+    void add_vrfs(Plan& plan);
+    void remove_vrfs(const Plan& plan);
+    void remove_interfaces(const Plan& plan);
+    void remove_interface(Interface& interface, const Blueprint::Interface& drawn);
+    void add_interfaces(Plan& plan);
+    std::unique_ptr<Link> make_link(const Interface& interface, const Blueprint::Interface& drawn);
+    void change_interface(Interface& interface, const Blueprint::Interface& before, const Blueprint::Interface& drawn);
+    void set_addresses(Interface& interface, const std::vector<Prefix>& addresses);
+    void change_routes(const Plan& plan);
+
+    Dataplane& dataplane_;
     Services services_;
-    const config::Config& config_;
-    const std::vector<OpenPort>& ports_;
-    std::vector<std::shared_ptr<FabricAdministrator>> administrators_;         // by port
-    std::map<std::size_t, std::unique_ptr<KernelUnderlay>> kernel_underlays_;  // likewise
-    std::vector<std::unique_ptr<ConnectionManager>> managers_;  // likewise; they outlive the links' connections
+    std::vector<OpenPort>& ports_;
+    std::map<std::size_t, PortEvent> port_states_;            // active or down, for the links that come later
+    std::map<std::size_t, std::unique_ptr<Fabric>> fabrics_;  // by port; they outlive the links
+    Blueprint blueprint_;
+    std::map<std::string, Standing> standing_;       // by key
+    std::map<std::string, std::size_t> vrf_places_;  // with the underlays'
+    std::map<std::size_t, std::string> vrfs_;
+    IdPool interface_ids_;
+    IdPool vrf_ids_;
     Interfaces interfaces_;
     Routes routes_;
     Neighbors neighbors_;
     Announcer announcer_;
-    std::map<std::size_t, std::string> vrfs_;
-    std::size_t next_vrf_;
 };
 
 }  // namespace isthmus

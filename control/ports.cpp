@@ -21,16 +21,26 @@ Error port_error(const config::Config& config, const config::Port& port, const E
     return error_at(config, port.position, fmt::format("port {} ({})", port.name, port.device_text()), cause);
 }
 
+constexpr std::size_t most_ipoib_pairs = 1 << 17;
+
+PortRoom room_provided(const config::Config& config, const config::Port& port) {
+    constexpr std::size_t spare_pairs = 8192;  // four more interfaces with the default limit
+    const PortRoom needed = room_needed(config, port);
+    return {port.type == PortType::verbs
+                ? std::min(needed.interfaces + port.spare_interfaces, config::max_verbs_interfaces)
+                : 0,
+            needed.reliable_pairs != 0 ? std::min(needed.reliable_pairs + spare_pairs, most_ipoib_pairs) : 0};
+}
+
 VerbsSettings verbs_settings(const config::Config& config, const config::Port& port, unsigned in_adapters) {
     const std::size_t index = &port - config.ports.data();
-    VerbsSettings settings{
-        .adapter = port.adapter,
-        .queue_pairs = static_cast<std::size_t>(std::ranges::count(config.interfaces, index, &config::Interface::port)),
-        .workers = port.workers,
-        .worker_count = config.cpus.workers.size(),
-        .first_owner = index,
-        .in_adapters = in_adapters,
-        .reliable = reliable_settings(config, port)};
+    VerbsSettings settings{.adapter = port.adapter,
+                           .queue_pairs = room_provided(config, port).interfaces,
+                           .workers = port.workers,
+                           .worker_count = config.cpus.workers.size(),
+                           .first_owner = index,
+                           .in_adapters = in_adapters,
+                           .reliable = reliable_settings(config, port)};
     if (port.link_layer == LinkLayer::ethernet) {
         std::ranges::transform(port.gids, std::back_inserter(settings.gids), &config::GidEntry::selector);
     }
@@ -165,14 +175,12 @@ Result<OpenPort> open_device(const config::Config& config, const config::Port& p
     } else if (port.type == PortType::roce) {
         auto roce =
             std::make_unique<RocePort>(*open.ethernet, reclaimer, dataplane.channel(), reliable_settings(config, port));
-        for (const config::GidEntry& entry : port.gids) {
-            const auto index = roce->add_gid(entry.on_port(open.ethernet->device().mac()));
-            if (!index) {
-                return tl::unexpected(error_at(config, entry.position, "GID entry " + entry.name, index.error()));
-            }
-            open.gids.push_back(*index);
-        }
+        open.roce = roce.get();
         open.fabric = std::move(roce);
+        if (const Result<> fit = open.check_gids(config, port); !fit) {
+            return failure_of(fit);
+        }
+        open.change_gids({}, port.gids);
     }
     return open;
 }
@@ -197,6 +205,43 @@ const Pool& OpenPort::pool() const {
     return verbs != nullptr ? verbs->pool() : ethernet->device().pool();
 }
 
+Result<> OpenPort::check_gids(const config::Config& config, const config::Port& port) const {
+    GidTable table;
+    for (const config::GidEntry& entry : roce != nullptr ? port.gids : std::vector<config::GidEntry>{}) {
+        if (const auto added = table.add(entry.on_port(ethernet->device().mac())); !added) {
+            return tl::unexpected(
+                error_at(config, entry.position, "GID entry " + entry.name, {std::string{describe(added.error())}}));
+        }
+    }
+    return {};
+}
+
+// The old ones go first, as a new one may have the key of one of them, or need its room.
+void OpenPort::change_gids(const std::vector<config::GidEntry>& before, const std::vector<config::GidEntry>& after) {
+    std::vector<std::optional<GidIndex>> kept(after.size());
+    for (std::size_t position = 0; position < before.size(); ++position) {
+        const auto same =
+            std::ranges::find_if(after, [&](const auto& entry) { return entry.is_same_entry(before[position]); });
+        if (same != after.end()) {
+            kept[same - after.begin()] = gids[position];
+        } else if (roce != nullptr) {
+            roce->remove_gid(gids[position]);
+        } else {
+            verbs->mirror().remove(gids[position]);
+        }
+    }
+    gids.clear();
+    for (const config::GidEntry& entry : after) {
+        if (const std::optional<GidIndex> index = kept[gids.size()]) {
+            gids.push_back(*index);
+        } else if (roce != nullptr) {
+            gids.push_back(roce->add_gid(entry.on_port(ethernet->device().mac())).value());
+        } else {
+            gids.push_back(verbs->mirror().add(entry.selector()));
+        }
+    }
+}
+
 void OpenPort::stop() const {
     if (verbs != nullptr) {
         verbs->stop();
@@ -210,15 +255,26 @@ Error error_at(const config::Config& config, const config::Position& position, s
     return {fmt::format("{}:{}:{}: {}: {}", config.file, position.line, position.column, subject, cause.message)};
 }
 
-ReliableSettings reliable_settings(const config::Config& config, const config::Port& port) {
-    constexpr std::size_t most_ipoib_pairs = 1 << 17;
-    ReliableSettings settings{.faults = port.faults};
+std::vector<Buffer> identities_of(const std::vector<OpenPort>& ports) {
+    std::vector<Buffer> identities;
+    std::ranges::transform(ports, std::back_inserter(identities), &OpenPort::identity);
+    return identities;
+}
+
+PortRoom room_needed(const config::Config& config, const config::Port& port) {
+    PortRoom room;
     for (const config::Interface& interface : config.interfaces) {
-        if (&config.ports[interface.port] == &port && interface.ipoib && interface.ipoib->is_connected) {
-            settings.ipoib_pairs = std::min(settings.ipoib_pairs + interface.ipoib->connection_limit, most_ipoib_pairs);
+        if (&config.ports[interface.port] == &port && interface.ipoib) {
+            room.interfaces += port.type == PortType::verbs ? 1 : 0;
+            room.reliable_pairs += interface.ipoib->is_connected ? interface.ipoib->connection_limit : 0;
         }
     }
-    return settings;
+    room.reliable_pairs = std::min(room.reliable_pairs, most_ipoib_pairs);
+    return room;
+}
+
+ReliableSettings reliable_settings(const config::Config& config, const config::Port& port) {
+    return {room_provided(config, port).reliable_pairs, port.faults};
 }
 
 PortNeeds needs_of_ports(const config::Config& config) {
@@ -256,6 +312,7 @@ Result<> open_ports(const config::Config& config, Dataplane& dataplane, std::vec
         if (!opened) {
             return failure_of(opened);
         }
+        opened->room = room_provided(config, port);
         if (opened->numa_node) {
             warn_of_distance(config, port, opened->pool(), *opened->numa_node);
         }

@@ -9,7 +9,14 @@
 
 namespace isthmus {
 
+class SoftTransport;
 class VerbsPort;
+
+/// What a port's buffers and tables are sized for. A reload must stay within it.
+struct PortRoom {
+    std::size_t interfaces = 0;  // on an adapter; other ports take any number
+    std::size_t reliable_pairs = 0;
+};
 
 /// The layers of one configured port. An `ethernet` port has only the first, and a `verbs` port all but that.
 struct OpenPort {
@@ -17,8 +24,10 @@ struct OpenPort {
     std::unique_ptr<FabricPort> fabric;
     std::unique_ptr<IpoibPort> ipoib;
     VerbsPort* verbs = nullptr;         // the fabric, if it is an adapter
+    SoftTransport* roce = nullptr;      // or software RoCE
     std::vector<GidIndex> gids;         // in the order of the configuration
     std::optional<unsigned> numa_node;  // of its NIC or adapter
+    PortRoom room;
 
     bool is_infiniband() const { return fabric && fabric->link_layer() == LinkLayer::infiniband; }
     Port& top() const { return ipoib ? static_cast<Port&>(*ipoib) : *ethernet; }
@@ -26,6 +35,10 @@ struct OpenPort {
     Buffer identity() const;
     PortStatistics statistics() const;
     const Pool& pool() const;
+    /// Whether the entries fit one table, now that the port's MAC is known.
+    Result<> check_gids(const config::Config& config, const config::Port& port) const;
+    /// RoCE, after that check. Those that are in both lists keep their indexes.
+    void change_gids(const std::vector<config::GidEntry>& before, const std::vector<config::GidEntry>& after);
     /// Once the workers have ended: takes back the buffers that the device holds.
     void stop() const;
 };
@@ -38,6 +51,8 @@ struct PortNeeds {
     bool physical_addresses = false;
 };
 
+std::vector<Buffer> identities_of(const std::vector<OpenPort>& ports);
+PortRoom room_needed(const config::Config& config, const config::Port& port);
 ReliableSettings reliable_settings(const config::Config& config, const config::Port& port);
 PortNeeds needs_of_ports(const config::Config& config);
 

@@ -26,7 +26,7 @@ std::size_t Dataplane::Settings::memory() const {
 }
 
 Dataplane::Dataplane(const Settings& settings)
-    : tables_(settings.workers, settings.vrfs, settings.interfaces, settings.neighbors),
+    : tables_(settings.workers, settings.interfaces, settings.neighbors),
       channel_(settings.workers, settings.in_send_queues, tables_.reclaimer),
       spare_(spare_shape(settings), SOCKET_ID_ANY) {
     for (std::size_t index = 0; index < settings.workers; ++index) {
@@ -73,6 +73,12 @@ void Dataplane::stop() {
 
 const WorkerCounters& Dataplane::counters(std::size_t worker) const {
     return workers_.at(worker)->counters();
+}
+
+void Dataplane::clear_counters(InterfaceId interface) {
+    for (const auto& worker : workers_) {
+        std::construct_at(&worker->traffic(interface));
+    }
 }
 
 std::size_t Dataplane::held_packets(std::size_t worker) const {

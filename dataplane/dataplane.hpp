@@ -10,7 +10,6 @@ class Dataplane {
 public:
     struct Settings {
         std::size_t workers = 1;
-        std::size_t vrfs = 1;
         std::size_t interfaces = 0;
         std::size_t neighbors = 0;
         unsigned in_send_queues = 0;  // buffers that the devices may keep
@@ -39,6 +38,8 @@ public:
     std::size_t worker_count() const { return workers_.size(); }
     Worker& worker(std::size_t index) { return *workers_.at(index); }
     const WorkerCounters& counters(std::size_t worker) const;
+    /// For an id that no worker has met for a long time.
+    void clear_counters(InterfaceId interface);
     std::size_t held_packets(std::size_t worker) const;
     const Pool& spare_pool() const { return spare_; }
     /// Of the workers and the control thread.

@@ -111,6 +111,12 @@ void read_port_number(const Value& value, PortDraft& draft) {
     }
 }
 
+void read_spare_interfaces(const Value& value, PortDraft& draft) {
+    if (is_verbs(value, draft)) {
+        assign(draft.port.spare_interfaces, read_number(value, 0, max_verbs_interfaces));
+    }
+}
+
 void identify_adapter(const Value& place, PortDraft& draft) {
     Port& port = draft.port;
     if (draft.type != PortType::verbs || (port.adapter.device.empty() && !port.adapter.guid)) {

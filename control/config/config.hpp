@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include <isthmus/gid_table.hpp>
@@ -100,6 +101,11 @@ struct GidEntry {
     GidSelector selector() const { return {on_port({}), !address}; }
 
     bool operator==(const GidEntry&) const = default;
+    /// Whatever its neighbours.
+    bool is_same_entry(const GidEntry& other) const {
+        return std::tie(name, address, version, vlan, mac, gateway) ==
+               std::tie(other.name, other.address, other.version, other.vlan, other.mac, other.gateway);
+    }
 };
 
 struct Port {
@@ -116,7 +122,7 @@ struct Port {
     std::vector<GidEntry> gids;           // on a fabric port the first is always "default"
     std::optional<std::uint16_t> rping_server;  // the port number that it listens on
     rc::Faults faults;
-    std::size_t spare_interfaces = 0;  // of a verbs port: how many more a reload may add
+    std::size_t spare_interfaces = 3;  // of a verbs port: how many more a reload may add
 
     std::string device_text() const { return type == PortType::verbs ? to_string(adapter) : device; }
 };

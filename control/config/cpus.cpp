@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "control/config/load.hpp"
 #include "control/config/sections.hpp"
 
 namespace isthmus::config {

@@ -20,8 +20,15 @@ struct Loaded {
     std::vector<Diagnostic> warnings;  // likewise
 };
 
-Loaded load_file(const std::string& path, const AdapterProbe& probe = {});
-Loaded load_text(std::string_view text, const std::string& file, const AdapterProbe& probe = {});
+/// For a file that names none: the first two that the calling thread may use.
+Cpus default_cpus();
+
+Loaded load_file(const std::string& path, const AdapterProbe& probe = {}, const Cpus& defaults = default_cpus());
+Loaded load_text(std::string_view text, const std::string& file, const AdapterProbe& probe = {},
+                 const Cpus& defaults = default_cpus());
+
+/// FILE:LINE:COLUMN: cause
+std::string describe(const std::string& file, const Diagnostic& diagnostic);
 
 /// Writes JSON that loads as the same configuration.
 void print_json(std::ostream& out, const Config& config);

@@ -158,6 +158,12 @@ void print_port_number(Printer& out, const Port& port) {
     }
 }
 
+void print_spare_interfaces(Printer& out, const Port& port) {
+    if (port.type == PortType::verbs) {
+        out.put(port.spare_interfaces);
+    }
+}
+
 void print_mtu(Printer& out, const Port& port) {
     if (port.type != PortType::verbs) {
         out.put(port.mtu);
@@ -176,6 +182,7 @@ const Keys<PortDraft, Port> keys{
         {"device", read_device, print_device},
         {"guid", read_guid, [](Printer& out, const Port& port) { out.put(port.adapter.guid); }},
         {"port-number", read_port_number, print_port_number},
+        {"spare-interfaces", read_spare_interfaces, print_spare_interfaces},
         {"mac", unless_verbs<read_port_mac>, [](Printer& out, const Port& port) { out.put(port.mac); }},
         {"mtu", unless_verbs<read_mtu>, print_mtu},
         {"workers", read_workers, print_workers},

@@ -72,10 +72,10 @@ const Keys<Draft, Config> keys{
 
 }  // namespace
 
-Config read_root(const Value& value, const AdapterProbe& probe) {
+Config read_root(const Value& value, const AdapterProbe& probe, const Cpus& defaults) {
     Draft draft;
     draft.probe = probe;
-    draft.config.cpus = default_cpus();
+    draft.config.cpus = defaults;
     draft.config.vrfs = {{.name = "default"}};
     draft.vrf_names.predeclare("default");
     draft.vrfs.emplace_back();

@@ -12,11 +12,11 @@ inline constexpr std::uint16_t largest_port_mtu = 16000;
 inline constexpr std::uint16_t ipoib_header_size = 4;
 
 // root.cpp
-Config read_root(const Value& value, const AdapterProbe& probe);
+Config read_root(const Value& value, const AdapterProbe& probe, const Cpus& defaults);
 void print_root(Printer& out, const Config& config);
 
 // cpus.cpp
-Cpus default_cpus();
+
 std::optional<unsigned> read_cpu(const Value& value);
 void read_cpus(const Value& value, Draft& draft);
 void print_cpus(Printer& out, const Config& config);
@@ -29,6 +29,7 @@ void print_ports(Printer& out, const Config& config);
 
 // adapters.cpp
 void read_port_number(const Value& value, PortDraft& draft);
+void read_spare_interfaces(const Value& value, PortDraft& draft);
 void read_guid(const Value& value, PortDraft& draft);
 /// Once the port has been named: takes the link layer and the MTU from the machine, if there is one to ask.
 void identify_adapter(const Value& place, PortDraft& draft);

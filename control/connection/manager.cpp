@@ -115,7 +115,7 @@ ConnectionManager::ConnectionManager(EventLoop& loop, FabricPort& port, Settings
     : loop_(loop),
       port_(port),
       settings_(std::move(settings)),
-      ways_(port, settings_.underlays, settings_.knows_mac),
+      ways_(port, settings_.underlays),
       machine_(settings_.guid, random_seed()),
       random_(random_seed()),
       timer_(loop, [this] {

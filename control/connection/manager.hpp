@@ -14,8 +14,7 @@ public:
         std::string name;
         Guid guid;
         std::optional<Psn> first_psn;
-        Ways::Underlays underlays;
-        Ways::KnowsMac knows_mac;
+        const Ways::Underlays& underlays;
         std::function<std::uint16_t()> mtu;
         std::function<bool(GidIndex)> has_entry;  // an adapter's entries come and go
         std::function<void(Drop)> count_drop;

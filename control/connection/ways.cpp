@@ -54,8 +54,8 @@ bool Ways::find_back(const MadOrigin& origin, std::uint8_t traffic_class, Underl
 // What does not have to wait needs no room, so silent addresses cannot lock it out.
 bool Ways::is_at_hand(GidIndex entry, const Gid& to) const {
     const GidEntry* const own = port_.gids().find(entry);
-    return own != nullptr && own->reaches(to) &&
-           knows_mac_(entry, IpAddress::from_gid(own->is_on_link(to) ? to : own->gateway.value()));
+    return own != nullptr && own->reaches(to) && underlays_.contains(entry) &&
+           underlays_.at(entry)->knows(IpAddress::from_gid(own->is_on_link(to) ? to : own->gateway.value()));
 }
 
 Result<Ways::End> Ways::own_end(GidIndex entry) const {

@@ -11,13 +11,11 @@ namespace isthmus {
 class Ways {
 public:
     using Underlays = std::map<GidIndex, Underlay*>;
-    /// Whether the entry's underlay has the MAC of a next hop at hand.
-    using KnowsMac = std::function<bool(GidIndex entry, const IpAddress& next_hop)>;
     /// Messages that wait for the underlay.
     static constexpr cm::Quota waiting_quota{.each = 128, .shared = 512, .total = 1024};
 
-    Ways(const FabricPort& port, Underlays underlays, KnowsMac knows_mac)
-        : port_(port), underlays_(std::move(underlays)), knows_mac_(std::move(knows_mac)) {}
+    /// The underlays may change later.
+    Ways(const FabricPort& port, const Underlays& underlays) : port_(port), underlays_(underlays) {}
 
     /// False for a RoCE entry that keeps quiet.
     bool can_answer_through(GidIndex entry) const;
@@ -43,8 +41,7 @@ private:
     bool is_at_hand(GidIndex entry, const Gid& to) const;
 
     const FabricPort& port_;
-    Underlays underlays_;
-    KnowsMac knows_mac_;
+    const Underlays& underlays_;
     std::map<std::pair<cm::Peer, std::uint8_t>, std::vector<Underlay::Answer>> waiting_;  // by traffic class
     cm::Tally waiting_count_;
 };

@@ -55,8 +55,23 @@ void FabricAdministrator::query_group(const MemberRequest& request, Answer<Group
     });
 }
 
+template <class T>
+SubnetAdministrator::Answer<T> FabricAdministrator::counted(const MemberRequest& request, Answer<T> answer) {
+    const std::uint16_t number = pkey_in(request.mgid).partition();
+    ++partitions_[number].open_requests;
+    return [this, number, answer = std::move(answer)](const Result<T>& result) {
+        answer(result);
+        --partitions_[number].open_requests;
+        clear_partition(number);
+    };
+}
+
 // The broadcast group is the subnet manager's to create. Every other is created in its image (RFC 4391 section 5).
 void FabricAdministrator::join(const MemberRequest& request, Answer<GroupRecord> answer) {
+    if (Partition& partition = partitions_[request.pkey.partition()]; partition.phase != Partition::Phase::in_use) {
+        partition.waiting_joins.emplace_back([this, request, answer] { join(request, answer); });
+        return;
+    }
     const bool is_broadcast = request.mgid == broadcast_mgid(request.pkey);
     const auto model = is_broadcast ? std::nullopt : broadcast_group(request.pkey);
     Result<> usable = check_usable(request.pkey);
@@ -70,7 +85,7 @@ void FabricAdministrator::join(const MemberRequest& request, Answer<GroupRecord>
     const MemberRequest asked = as_supported(request);
     audit_.joining(asked.mgid, asked.state);
     session_.ask(sa::join(session_.port().gid, asked, model), urgent,
-                 [this, asked, answer = std::move(answer)](const Result<Mad>& mad) {
+                 [this, asked, answer = counted(asked, std::move(answer))](const Result<Mad>& mad) {
                      if (!mad) {
                          answer(failure_of(mad));
                      } else if (sa::status_of(*mad) == sa::Status::good) {
@@ -92,9 +107,35 @@ void FabricAdministrator::leave(const MemberRequest& request, Answer<void> answe
         return;
     }
     session_.ask(sa::leave(session_.port().gid, asked), urgent,
-                 [this, asked, answer = std::move(answer)](const Result<Mad>& mad) {
+                 [this, asked, answer = counted(asked, std::move(answer))](const Result<Mad>& mad) {
                      answer(mad.map([&](const Mad& /*either way*/) { audit_.not_held(asked.mgid, asked.state); }));
                  });
+}
+
+void FabricAdministrator::abandon(Pkey pkey) {
+    Partition& partition = partitions_[pkey.partition()];
+    partition.phase = Partition::Phase::abandoned;
+    partition.waiting_joins.clear();
+    clear_partition(pkey.partition());
+}
+
+// What cannot be left now stays on record, and is left when the gateway stops.
+void FabricAdministrator::clear_partition(std::uint16_t number) {
+    Partition& partition = partitions_[number];
+    if (partition.open_requests == 0 && partition.phase == Partition::Phase::abandoned) {
+        partition.phase = Partition::Phase::leaving;
+        for (const MemberRequest& membership : audit_.memberships()) {
+            if (pkey_in(membership.mgid).partition() == number) {
+                leave(membership, [](const Result<>& /*left or not*/) {});
+            }
+        }
+    }
+    if (partition.open_requests == 0) {
+        partition.phase = Partition::Phase::in_use;
+        for (const auto& waiting_join : std::exchange(partition.waiting_joins, {})) {
+            waiting_join();
+        }
+    }
 }
 
 void FabricAdministrator::on_port_event(PortEvent event) {

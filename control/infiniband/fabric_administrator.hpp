@@ -16,6 +16,7 @@ public:
     void query_group(const MemberRequest& request, Answer<GroupRecord> answer) override;
     void join(const MemberRequest& request, Answer<GroupRecord> answer) override;
     void leave(const MemberRequest& request, Answer<void> answer) override;
+    void abandon(Pkey pkey) override;
 
     /// Comes before the interfaces hear of the event.
     void on_port_event(PortEvent event);
@@ -26,6 +27,19 @@ public:
     SaSession& session() { return session_; }
 
 private:
+    /// A join and a leave of one group must not be open together, as the one that is repeated would undo the other.
+    struct Partition {
+        enum class Phase : std::uint8_t { in_use, abandoned, leaving };
+
+        Phase phase = Phase::in_use;
+        std::size_t open_requests = 0;
+        std::vector<std::function<void()>> waiting_joins;
+    };
+
+    /// Counts a request as open in its group's partition until it is answered.
+    template <class T>
+    Answer<T> counted(const MemberRequest& request, Answer<T> answer);
+    void clear_partition(std::uint16_t number);
     template <class T>
     void fail_soon(Answer<T> answer, const Error& cause) {
         loop_.post([answer = std::move(answer), cause] { answer(tl::unexpected(cause)); });
@@ -45,6 +59,7 @@ private:
     SaSession session_;
     MembershipAudit audit_;
     std::map<Gid, GroupRecord> broadcast_groups_;
+    std::map<std::uint16_t, Partition> partitions_;
     bool send_only_joins_ = true;
     bool closed_ = false;
 };

@@ -42,7 +42,6 @@ Interface& Interfaces::add(Interface interface) {
 void Interfaces::remove(InterfaceId id, std::unique_ptr<Link> dead_link) {
     Interface& interface = removed_.insert(present_.extract(id)).position->second;
     interface.addresses.clear();
-    interface.subscriptions.clear();
     interface.open_to.clear();
     interface.link = std::move(dead_link);
 }

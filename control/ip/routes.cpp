@@ -65,22 +65,6 @@ void Routes::remove(std::size_t vrf, const Prefix& to, Type type, std::uint32_t 
     }
 }
 
-void Routes::add_addresses(const Interface& interface) {
-    const std::vector on_link{next_hop(interface.id, std::nullopt)};
-    for (const Prefix& own : interface.addresses) {
-        if (own.address.is_link_local()) {
-            continue;  // every interface has that subnet, so it is in no table
-        }
-        add(interface.vrf, Prefix::host(own.address), Type::local, 0, on_link);
-        if (const auto broadcast = own.broadcast()) {
-            add(interface.vrf, Prefix::host(*broadcast), Type::broadcast, 0, on_link);
-        }
-        if (own != Prefix::host(own.address)) {
-            add(interface.vrf, own.network(), Type::connected, 0, on_link);
-        }
-    }
-}
-
 NextHop Routes::next_hop(InterfaceId interface, const std::optional<IpAddress>& via) const {
     return {interface, interfaces_[interface].link->type() == LinkType::ipoib, via};
 }

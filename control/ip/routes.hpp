@@ -6,12 +6,13 @@
 #include <unordered_map>
 
 #include "control/ip/interface.hpp"
+#include "control/ip/route_type.hpp"
 
 namespace isthmus {
 
 class Routes {
 public:
-    enum class Type : std::uint8_t { local, broadcast, connected, configured, learned };
+    using Type = RouteType;
 
     struct Key {
         std::uint16_t vrf = 0;
@@ -41,8 +42,6 @@ public:
     void remove(Table::const_iterator route);
     /// The oldest route of the prefix that has this type and metric, if there is one.
     void remove(std::size_t vrf, const Prefix& to, Type type, std::uint32_t metric);
-    /// The local, broadcast and connected routes of its addresses.
-    void add_addresses(const Interface& interface);
     NextHop next_hop(InterfaceId interface, const std::optional<IpAddress>& via) const;
 
     /// After links have gone up or down. The work is done from the event loop, in slices.

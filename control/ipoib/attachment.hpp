@@ -4,6 +4,7 @@
 #include "control/log.hpp"
 #include "control/services.hpp"
 #include "dataplane/ipoib/ipoib_port.hpp"
+#include "lib/base/lifetime.hpp"
 
 namespace isthmus {
 
@@ -17,6 +18,7 @@ struct Attachment {
     std::shared_ptr<SubnetAdministrator> administrator;
     Pkey pkey;
     std::uint16_t mtu = 0;  // of IP packets in datagrams; zero while nothing can be sent
+    Lifetime lifetime;
 
     bool is_managed() const { return port.fabric().link_layer() == LinkLayer::infiniband; }
 

@@ -69,6 +69,13 @@ void Groups::remake_endpoints() const {
     }
 }
 
+void Groups::withdraw_all() const {
+    for (const auto& [mgid, group] : memberships_.groups()) {
+        attachment_.services.tables.groups.withdraw(destination(mgid));
+        attachment_.services.channel.settle(destination(mgid));
+    }
+}
+
 std::vector<GroupStatus> Groups::status() const {
     std::vector<GroupStatus> result;
     for (const auto& [mgid, group] : memberships_.groups()) {
@@ -87,8 +94,8 @@ void Groups::apply(const Memberships::Actions& actions) {
         [&](const Memberships::Publish& group) { publish(group.mgid, group.record); },
         [&](const Memberships::Withdraw& group) {
             services.tables.groups.withdraw(destination(group.mgid));
-            services.tables.reclaimer.then(
-                [this, mgid = group.mgid] { apply(memberships_.drained(mgid, EventLoop::now())); });
+            services.tables.reclaimer.then(attachment_.lifetime.guard(
+                [this, mgid = group.mgid] { apply(memberships_.drained(mgid, EventLoop::now())); }));
             if (group.mgid == broadcast_) {
                 watcher_.on_broadcast_lost();
             }
@@ -124,14 +131,16 @@ void Groups::join(const Memberships::Join& join) {
             watcher_.on_broadcast_failed(answer.error());
         }
     };
-    attachment_.administrator->join({entry_, join.mgid, attachment_.pkey, join.state}, on_answer);
+    attachment_.administrator->join({entry_, join.mgid, attachment_.pkey, join.state},
+                                    attachment_.lifetime.guard(on_answer));
 }
 
 void Groups::leave(const Memberships::Leave& leave) {
     const auto on_answer = [this, mgid = leave.mgid](const Result<>& answer) {
         apply(answer ? memberships_.left(mgid, EventLoop::now()) : memberships_.unanswered(mgid, EventLoop::now()));
     };
-    attachment_.administrator->leave({entry_, leave.mgid, attachment_.pkey, leave.state}, on_answer);
+    attachment_.administrator->leave({entry_, leave.mgid, attachment_.pkey, leave.state},
+                                     attachment_.lifetime.guard(on_answer));
 }
 
 void Groups::publish(const Gid& mgid, const GroupRecord& record) const {

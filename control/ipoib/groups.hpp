@@ -30,6 +30,8 @@ public:
     void on_peer_change();
     void refresh();
     void remake_endpoints() const;
+    /// Takes them from the workers, for good.
+    void withdraw_all() const;
 
     GidIndex entry() const { return entry_; }
     Destination destination(const Gid& mgid) const { return Destination::group(attachment_.interface, entry_, mgid); }

@@ -135,6 +135,17 @@ void IpoibLink::on_port_event(PortEvent event) {
     }
 }
 
+void IpoibLink::close() {
+    std::ranges::for_each(groups_, &Groups::withdraw_all);
+    attachment_.administrator->abandon(attachment_.pkey);
+}
+
+void IpoibLink::set_has_own_qkey(bool has_own_qkey) {
+    if (std::exchange(settings_.has_own_qkey, has_own_qkey) != has_own_qkey) {
+        reconfigure();
+    }
+}
+
 bool IpoibLink::update_key() {
     const auto port = attachment_.port.fabric().query_port();
     const Result<Pkey> key = port ? sa::check_partition(attachment_.pkey, *port) : attachment_.pkey;
@@ -162,7 +173,7 @@ void IpoibLink::on_broadcast_joined(const GroupRecord& record) {
         }
     }
     if (!std::exchange(deferred_subscriptions_, std::nullopt)) {
-        services().loop.post([this] { std::ranges::for_each(groups_, &Groups::refresh); });
+        services().loop.post(attachment_.lifetime.guard([this] { std::ranges::for_each(groups_, &Groups::refresh); }));
     }
     paths_.refresh();
 }

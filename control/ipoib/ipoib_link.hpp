@@ -48,6 +48,9 @@ public:
     void on_group_miss(const Destination& group) override;
 
     void on_port_event(PortEvent event) override;
+    void close() override;
+    /// It depends on the other links of the port.
+    void set_has_own_qkey(bool has_own_qkey);
 
     PathHolder& paths() { return paths_; }
     const Connections& connections() const { return paths_.connections(); }

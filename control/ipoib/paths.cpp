@@ -210,8 +210,9 @@ void Paths::query(const Key& key, Path& path) {
     if (attachment_.mtu == 0 || std::exchange(path.querying, true)) {
         return;
     }
-    attachment_.administrator->query_path({key.first, key.second, attachment_.pkey},
-                                          [this, key](const Result<PathRecord>& answer) { on_answer(key, answer); });
+    attachment_.administrator->query_path(
+        {key.first, key.second, attachment_.pkey},
+        attachment_.lifetime.guard([this, key](const Result<PathRecord>& answer) { on_answer(key, answer); }));
 }
 
 void Paths::ask_again(const Key& key, Path& path) {

@@ -20,6 +20,9 @@ public:
     virtual void query_group(const MemberRequest& request, Answer<GroupRecord> answer) = 0;
     virtual void join(const MemberRequest& request, Answer<GroupRecord> answer) = 0;
     virtual void leave(const MemberRequest& request, Answer<void> answer) = 0;
+    /// The partition's link has gone: gives up all its memberships, before it joins anything for another. Its open
+    /// requests may stay unanswered.
+    virtual void abandon(Pkey pkey) = 0;
 };
 
 /// Who holds paths, as seen by whatever knows when they change. Without a GID, each call means all through the entry.

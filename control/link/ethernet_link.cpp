@@ -59,6 +59,12 @@ void EthernetLink::on_port_event(PortEvent event) {
     on_change();
 }
 
+void EthernetLink::close() {
+    port_.unbind(settings_.binding);
+    listener_.leave_all(EventLoop::now());
+    send_reports();
+}
+
 std::unique_ptr<Endpoint> EthernetLink::endpoint_for(const Station& station) {
     return port_.make_endpoint(settings_.binding, std::get<MacAddress>(station.address), settings_.mtu);
 }

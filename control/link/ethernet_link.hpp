@@ -36,6 +36,7 @@ public:
     void on_group_query(Family family, const GroupQuery& query) override;
 
     void on_port_event(PortEvent event) override;
+    void close() override;
 
 private:
     std::unique_ptr<Endpoint> endpoint_for(const Station& station);

@@ -76,6 +76,9 @@ public:
     virtual void on_group_miss(const Destination& group) { services_.channel.settle(group); }
 
     virtual void on_port_event(PortEvent event) = 0;
+    /// For a link that goes while the gateway stays: gives up its groups and its place on the port. Only withdraw()
+    /// may follow.
+    virtual void close() = 0;
 
 protected:
     const Services& services() const { return services_; }

@@ -24,7 +24,7 @@ Result<Source> find_source(const Gateway& gateway, std::size_t port, std::option
             return Source{link->administrator(), link, link->stations().at(0).entry, link->pkey()};
         }
     }
-    if (const auto& administrator = gateway.network().administrator(port)) {
+    if (auto* const administrator = gateway.network().administrator(port)) {
         return Source{*administrator, nullptr, gateway.ports()[port].gids.front(), pkey.value_or(default_pkey)};
     }
     return fail("on RoCE the answer comes from an interface's settings, and the port has none in this partition");

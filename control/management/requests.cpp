@@ -6,6 +6,7 @@
 #include "control/management/queries.hpp"
 #include "control/management/request_fields.hpp"
 #include "control/management/rping_requests.hpp"
+#include "control/reload/reloader.hpp"
 #include "lib/base/format.hpp"
 #include "lib/base/text.hpp"
 
@@ -60,6 +61,19 @@ std::optional<Query> query_in(const Row& request) {
     return query;
 }
 
+Row describe(const ReloadReport& report) {
+    constexpr std::array outcomes{"applied", "planned", "invalid", "refused"};
+    Row changes = Row::array();
+    for (const auto& [action, kind, subject] : report.changes) {
+        changes.push_back({{"action", action}, {"kind", kind}, {"subject", subject}});
+    }
+    return {{"outcome", outcomes.at(static_cast<std::size_t>(report.outcome))},
+            {"changes", changes},
+            {"change_count", report.change_count},
+            {"errors", report.errors},
+            {"warnings", report.warnings}};
+}
+
 Result<Row> change_subscription(Network& network, const Row& request) {
     const std::string action = text_in(request, "multicast");
     const auto group = IpAddress::parse(text_in(request, "group"));
@@ -101,6 +115,9 @@ void answer_request(Gateway& gateway, std::string_view request, const Reply& rep
         reply(show(gateway, *topic));
     } else if (const auto query = query_in(parsed)) {
         run_query(gateway, *query, [reply, kind = query->kind](const Result<Row>& row) { reply(to_text(kind, row)); });
+    } else if (const std::string action = text_in(parsed, "reload"); action == "apply" || action == "plan") {
+        gateway.reloader().request(action == "plan",
+                                   [reply](const ReloadReport& report) { reply(to_text("reload", describe(report))); });
     } else if (parsed.contains("rping")) {
         reply(to_text("rping", answer_rping(gateway.rping(), parsed)));
     } else {

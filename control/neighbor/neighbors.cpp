@@ -6,8 +6,8 @@
 
 namespace isthmus {
 
-Neighbors::Neighbors(const Services& services, const Interfaces& interfaces, const NeighborCache::Settings& settings)
-    : interfaces_(interfaces), cache_(settings, random_seed()), timer_(services.loop, [this] {
+Neighbors::Neighbors(const Services& services, const Interfaces& interfaces)
+    : interfaces_(interfaces), cache_({}, random_seed()), timer_(services.loop, [this] {
           const auto was_used = [&](const NeighborKey& key) {
               return interfaces_[key.interface].link->was_used(key.address);
           };
@@ -16,6 +16,18 @@ Neighbors::Neighbors(const Services& services, const Interfaces& interfaces, con
 
 void Neighbors::add_permanent(const NeighborKey& key, const Station& station) {
     apply(cache_.add_permanent(key, station, EventLoop::now()));
+}
+
+void Neighbors::forget(const NeighborKey& key) {
+    apply(cache_.forget(key));
+}
+
+void Neighbors::forget(InterfaceId interface) {
+    const auto& entries = cache_.entries();
+    for (auto next = entries.lower_bound({interface, {}}); next != entries.end() && next->first.interface == interface;
+         next = entries.lower_bound({interface, {}})) {
+        forget(next->first);
+    }
 }
 
 void Neighbors::resolve(const NeighborKey& key) {

@@ -9,9 +9,13 @@ namespace isthmus {
 
 class Neighbors {
 public:
-    Neighbors(const Services& services, const Interfaces& interfaces, const NeighborCache::Settings& settings);
+    Neighbors(const Services& services, const Interfaces& interfaces);
 
+    /// Before anything else, and again at any time.
+    void configure(const NeighborCache::Settings& settings) { cache_.configure(settings); }
     void add_permanent(const NeighborKey& key, const Station& station);
+    void forget(const NeighborKey& key);
+    void forget(InterfaceId interface);
     void resolve(const NeighborKey& key);
     /// False if the neighbour is not known, even now.
     bool hear(const NeighborKey& key, const NeighborCache::Claim& claim);

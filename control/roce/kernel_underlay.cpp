@@ -48,6 +48,10 @@ void KernelUnderlay::add_holder(PathHolder& holder, GidIndex index, const GidEnt
     holders_.emplace(index, &holder);
 }
 
+void KernelUnderlay::remove_holder(const PathHolder& holder) {
+    std::erase_if(holders_, [&](const auto& each) { return each.second == &holder; });
+}
+
 void KernelUnderlay::resolve(const AddressVector& to, const GidEntry& entry, Answer answer) {
     // Without a label ConnectX picks a random UDP port for each handle, and a new handle would reorder its flows.
     AddressVector labelled = to;

@@ -16,6 +16,7 @@ public:
     static Result<std::unique_ptr<KernelUnderlay>> open(EventLoop& loop, std::string port_name, const VerbsPort& port);
 
     void add_holder(PathHolder& holder, GidIndex index, const GidEntry& entry) override;
+    void remove_holder(const PathHolder& holder) override;
     void resolve(const AddressVector& to, const GidEntry& entry, Answer answer) override;
     void join(GidIndex index, const IpAddress& group) override;
     void leave(GidIndex index, const IpAddress& group) override;

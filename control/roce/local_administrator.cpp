@@ -7,19 +7,19 @@
 namespace isthmus {
 
 void LocalAdministrator::query_path(const PathQuery& query, Answer<PathRecord> answer) {
-    loop_.post([this, query, answer = std::move(answer)] { find_path(query, answer); });
+    post([this, query, answer = std::move(answer)] { find_path(query, answer); });
 }
 
 void LocalAdministrator::query_group(const MemberRequest& request, Answer<GroupRecord> answer) {
-    loop_.post([this, request, answer = std::move(answer)] { answer(find_group(request)); });
+    post([this, request, answer = std::move(answer)] { answer(find_group(request)); });
 }
 
 void LocalAdministrator::join(const MemberRequest& request, Answer<GroupRecord> answer) {
-    loop_.post([this, request, answer = std::move(answer)] { answer(add_member(request)); });
+    post([this, request, answer = std::move(answer)] { answer(add_member(request)); });
 }
 
 void LocalAdministrator::leave(const MemberRequest& request, Answer<void> answer) {
-    loop_.post([this, request, answer = std::move(answer)] {
+    post([this, request, answer = std::move(answer)] {
         if (receives(request.state)) {
             if (const auto group = reported_.extract({request.entry, request.mgid})) {
                 settings_.underlays.at(request.entry)->leave(request.entry, group.mapped());
@@ -27,6 +27,12 @@ void LocalAdministrator::leave(const MemberRequest& request, Answer<void> answer
         }
         answer({});
     });
+}
+
+void LocalAdministrator::abandon(Pkey /*pkey*/) {
+    for (const auto& [membership, group] : std::exchange(reported_, {})) {
+        settings_.underlays.at(membership.first)->leave(membership.first, group);
+    }
 }
 
 Result<GidEntry> LocalAdministrator::entry_at(GidIndex index) const {

@@ -7,6 +7,7 @@
 #include "control/event_loop.hpp"
 #include "control/roce/underlay.hpp"
 #include "dataplane/fabric/fabric_port.hpp"
+#include "lib/base/lifetime.hpp"
 
 namespace isthmus {
 
@@ -28,8 +29,10 @@ public:
     void query_group(const MemberRequest& request, Answer<GroupRecord> answer) override;
     void join(const MemberRequest& request, Answer<GroupRecord> answer) override;
     void leave(const MemberRequest& request, Answer<void> answer) override;
+    void abandon(Pkey pkey) override;
 
 private:
+    void post(std::function<void()> action) { loop_.post(lifetime_.guard(std::move(action))); }
     Result<GidEntry> entry_at(GidIndex index) const;
     AddressVector address(GidIndex index, RoceVersion version, const Gid& gid, const MacAddress& mac) const;
     void find_path(const PathQuery& query, const Answer<PathRecord>& answer);
@@ -40,6 +43,7 @@ private:
     const FabricPort& port_;
     Settings settings_;
     std::map<std::pair<GidIndex, Gid>, IpAddress> reported_;  // the underlay group of each MGID that is received
+    Lifetime lifetime_;
 };
 
 }  // namespace isthmus

@@ -24,6 +24,9 @@ public:
 
     /// Keeps the holder's next hops resolved, and tells it when one changes.
     virtual void add_holder(PathHolder& holder, GidIndex index, const GidEntry& entry) = 0;
+    virtual void remove_holder(const PathHolder& holder) = 0;
+    /// Whether resolve() would answer at once for what lies behind this neighbour.
+    virtual bool knows(const IpAddress& /*next_hop*/) const { return false; }
     /// Adds the way through the underlay to a unicast address that `entry` reaches. May answer before it returns.
     virtual void resolve(const AddressVector& to, const GidEntry& entry, Answer answer) = 0;
     /// By IGMP or MLD. Joins are counted.

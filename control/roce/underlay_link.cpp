@@ -12,7 +12,11 @@ UnderlayLink::UnderlayLink(const Services& services, EthernetPort& port, Setting
     : EthernetLink(services, port, std::move(settings)), solicit_(std::move(solicit)) {}
 
 void UnderlayLink::add_holder(PathHolder& holder, GidIndex index, const GidEntry& entry) {
-    holders_.push_back({holder, index, entry.gateway});
+    holders_.push_back({&holder, index, entry.gateway});
+}
+
+void UnderlayLink::remove_holder(const PathHolder& holder) {
+    std::erase_if(holders_, [&](const Holder& each) { return each.paths == &holder; });
 }
 
 std::optional<MacAddress> UnderlayLink::known_mac(const IpAddress& next_hop) const {
@@ -62,7 +66,7 @@ void UnderlayLink::withdraw(const IpAddress& neighbor) {
 
 bool UnderlayLink::was_used(const IpAddress& neighbor) {
     return EthernetLink::was_used(neighbor) || std::ranges::any_of(holders_, [&](const Holder& holder) {
-               return holder.paths.holds_path(holder.entry, holder.behind(neighbor));
+               return holder.paths->holds_path(holder.entry, holder.behind(neighbor));
            });
 }
 
@@ -76,7 +80,7 @@ void UnderlayLink::answer_all(const IpAddress& neighbor, const Result<MacAddress
 
 void UnderlayLink::refresh_paths(const IpAddress& neighbor) {
     for (const Holder& holder : holders_) {
-        holder.paths.refresh_path(holder.entry, holder.behind(neighbor));
+        holder.paths->refresh_path(holder.entry, holder.behind(neighbor));
     }
 }
 

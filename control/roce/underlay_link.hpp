@@ -15,6 +15,8 @@ public:
                  std::function<void(const IpAddress&)> solicit);
 
     void add_holder(PathHolder& holder, GidIndex index, const GidEntry& entry) override;
+    void remove_holder(const PathHolder& holder) override;
+    bool knows(const IpAddress& next_hop) const override { return macs_.contains(next_hop); }
     void resolve(const AddressVector& to, const GidEntry& entry, Answer answer) override;
     void join(GidIndex /*index*/, const IpAddress& group) override { subscribe(group); }
     void leave(GidIndex /*index*/, const IpAddress& group) override { unsubscribe(group); }
@@ -27,7 +29,7 @@ private:
     using MacAnswer = SubnetAdministrator::Answer<MacAddress>;
 
     struct Holder {
-        PathHolder& paths;
+        PathHolder* paths;
         GidIndex entry;
         std::optional<Gid> gateway;
 

@@ -152,6 +152,15 @@ void EthernetPort::bind(const Binding& binding) {
     bindings_.publish(std::move(next), reclaimer_);
 }
 
+void EthernetPort::unbind(const Binding& binding) {
+    Bindings next = *bindings_.get();
+    next.sorted.erase(std::ranges::find(next.sorted, binding.interface, &Binding::interface));
+    for (std::uint16_t& start : std::span{next.starts}.subspan(binding.vlan.value + 1)) {
+        --start;
+    }
+    bindings_.publish(std::move(next), reclaimer_);
+}
+
 std::unique_ptr<Endpoint> EthernetPort::make_endpoint(const Binding& from, const MacAddress& to, std::uint16_t mtu) {
     auto endpoint = std::make_unique<EthernetEndpoint>(*this, from.interface, mtu);
     endpoint->addresses = {to, from.mac};

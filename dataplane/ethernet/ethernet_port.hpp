@@ -28,6 +28,8 @@ public:
 
     std::optional<PortEvent> poll_event() override;
     void bind(const Binding& binding);
+    /// The device goes on accepting the MAC and the VLAN.
+    void unbind(const Binding& binding);
     std::unique_ptr<Endpoint> make_endpoint(const Binding& from, const MacAddress& to, std::uint16_t mtu);
 
     /// The receive flags that the device sets truthfully, for a frame's first IP header.

@@ -27,12 +27,17 @@ class Tables {
 public:
     static constexpr std::size_t expected_groups = 8192;
 
-    Tables(std::size_t workers, std::size_t vrf_count, std::size_t interface_count, std::size_t neighbors)
+    Tables(std::size_t workers, std::size_t interface_count, std::size_t neighbors)
         : reclaimer(workers),
           endpoints(neighbors, reclaimer),
           groups(expected_groups, reclaimer),
           interfaces_(interface_count) {
-        while (vrfs.size() < vrf_count) {
+        provide_vrf(0);
+    }
+
+    /// A table never moves or goes, so workers may point at it.
+    void provide_vrf(std::size_t place) {
+        while (vrfs.size() <= place) {
             vrfs.emplace_back(reclaimer);
         }
     }

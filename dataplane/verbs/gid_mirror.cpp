@@ -10,9 +10,23 @@ GidMirror::GidMirror(const std::vector<GidSelector>& selectors) {
         indexes_.push_back(table_.add(unassigned_native_entry()).value());
     }
     for (const GidSelector& selector : selectors) {
-        indexes_.push_back(table_.add(selector.entry).value());  // the configuration has been checked for this
-        selectors_.emplace(indexes_.back(), selector);
+        add(selector);
     }
+}
+
+GidIndex GidMirror::add(const GidSelector& selector) {
+    const GidIndex index = indexes_.emplace_back(table_.add(selector.entry).value());
+    selectors_.emplace(index, selector);
+    if (const auto found = locate(index)) {
+        table_.readdress(index, found->key);
+    }
+    return index;
+}
+
+void GidMirror::remove(GidIndex index) {
+    table_.remove(index);
+    selectors_.erase(index);
+    std::erase(indexes_, index);
 }
 
 void GidMirror::follow(const PortInfo& port) {

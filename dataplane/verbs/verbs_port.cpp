@@ -217,9 +217,10 @@ Result<VerbsPort::Resolver> VerbsPort::resolver_for(const AddressVector& to) con
 }
 
 VerbsPort::Statistics VerbsPort::statistics() const {
-    Statistics total{.queue_pairs = pairs_.size(), .reopenings = reopenings_};
+    Statistics total{.reopenings = reopenings_};
     for (const auto& pair : pairs_) {
         add_traffic(total.traffic, pair->queues().receives.traffic(), pair->queues().sends.traffic());
+        total.queue_pairs += pair->is_claimed() ? 1 : 0;
         total.restarts += pair->restarts();
         const auto capacity = pair->capacity().value_or(verbs::HardwareQueue::Capacity{});
         total.queue_depth = capacity.depth;

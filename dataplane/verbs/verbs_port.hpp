@@ -34,8 +34,8 @@ public:
 
     struct Statistics {
         PortStatistics traffic;
-        std::size_t queue_pairs = 0;
-        std::uint64_t restarts = 0;  // of queue pairs, after an error
+        std::size_t queue_pairs = 0;  // without the spare ones
+        std::uint64_t restarts = 0;   // of queue pairs, after an error
         std::uint64_t reopenings = 0;
         unsigned queue_depth = 0;  // zero while the adapter is out of service
         unsigned inline_size = 0;
@@ -72,6 +72,7 @@ public:
     /// RoCE.
     Result<Resolver> resolver_for(const AddressVector& to) const;
 
+    verbs::GidMirror& mirror() { return gids_; }
     const verbs::GidMirror& mirror() const { return gids_; }
     Guid guid() const { return guid_; }
     const std::string& driver() const { return driver_; }

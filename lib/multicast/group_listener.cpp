@@ -35,6 +35,13 @@ void GroupListener::leave(const IpAddress& group, Instant now) {
     }
 }
 
+void GroupListener::leave_all(Instant now) {
+    for (auto& [address, group] : groups_) {
+        group.users = 0;
+        announce(address, group, now);
+    }
+}
+
 void GroupListener::rejoin(Instant now) {
     for (auto& [address, group] : groups_) {
         announce(address, group, now);

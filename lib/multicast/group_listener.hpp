@@ -15,6 +15,7 @@ public:
     /// Joins are counted: a group is left when each has had its leave.
     void join(const IpAddress& group, Instant now);
     void leave(const IpAddress& group, Instant now);
+    void leave_all(Instant now);
     /// Reports every group afresh, as after the link was down.
     void rejoin(Instant now);
     void on_query(Family family, const GroupQuery& query, Instant now);

@@ -24,6 +24,14 @@ NeighborCache::Actions NeighborCache::add_permanent(const NeighborKey& key, cons
     return {Install{key, station}};
 }
 
+NeighborCache::Actions NeighborCache::forget(const NeighborKey& key) {
+    Actions actions;
+    if (entries_.contains(key)) {
+        remove(key, actions);
+    }
+    return actions;
+}
+
 NeighborCache::Actions NeighborCache::resolve(const NeighborKey& key, Instant now) {
     Actions actions;
     if (const auto known = entries_.find(key); known != entries_.end()) {

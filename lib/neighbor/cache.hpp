@@ -59,7 +59,12 @@ public:
 
     NeighborCache(const Settings& settings, std::uint32_t seed);
 
+    /// Timers that are running keep their times, and a table that is too full shrinks only as its entries age.
+    void configure(const Settings& settings) { settings_ = settings; }
+
     Actions add_permanent(const NeighborKey& key, const Station& station, Instant now);
+    /// Permanent or not.
+    Actions forget(const NeighborKey& key);
     /// A packet waits for this neighbour.
     Actions resolve(const NeighborKey& key, Instant now);
     Actions hear(const NeighborKey& key, const Claim& claim, Instant now);

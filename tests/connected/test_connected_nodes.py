@@ -1,4 +1,5 @@
 """Connected mode between two gateways on RoCE, and towards a scripted node that refuses, keeps silent or changes."""
+import random
 import select
 import socket
 import threading
@@ -8,6 +9,7 @@ import pytest
 from scapy.layers.inet6 import IPv6, IPv6ExtHdrFragment, fragment6
 
 from harness import packets
+from harness.churn import random_changes, unbroken_flows
 from harness.gateway import af_packet, workers
 from harness.namespace import transfer
 from harness.network import Network
@@ -118,6 +120,22 @@ class Stream:
         expected = list(range(self._received, self._sent))
         assert [int(self._receiver.recv(16)) for _ in expected] == expected
         self._received = self._sent
+
+
+def test_reloads_leave_a_connection_alone_until_they_replace_its_interface(lab):
+    network = Network.back_to_back(lab, CONNECTED, workers(2)).start()
+    gateway, chance = network.near.gateway, random.Random(8)
+    with unbroken_flows(network) as wait_for_progress:
+        qpn = gateway.row("connections")["qpn"]
+        for _ in range(25):
+            gateway.reload(random_changes(chance, gateway.config, ["datagram", "connected"]))
+            wait_for_progress()
+        assert gateway.row("connections")["qpn"] == qpn
+    lab.background(network.near.host, "ping", "-q", "-i", 0.002, network.far.host_address[4])
+    for mode in "datagram", "connected":
+        gateway.reload({"interfaces": {"ib0": {"mode": mode}}})
+        wait_until(lambda: network.ping(4, "-W", 0.5), f"{mode} mode carries traffic")
+        wait_for_value(lambda: [bool(pairs(end.gateway)) for end in network.ends], [mode == "connected"] * 2)
 
 
 @pytest.mark.parametrize("count", [1, 2])

@@ -49,6 +49,27 @@ def test_group_beyond_the_ports_own_mtu_is_named_though_the_manager_admits_it(la
     cluster.assert_forwards(cluster.node(BLUE), [4])
 
 
+def test_reload_joins_a_partition_replaces_its_interface_and_leaves_it(lab):
+    cluster = Cluster(lab, blue()).start()
+    node, group = cluster.node(BLUE), "239.1.2.3"
+    cluster.gateway.reload(WITH_BLUE, {"interfaces": {"blue": {"multicast": [group]}}})
+    cluster.wait_for_own_groups(BLUE)
+    cluster.wait_for_membership(group, FULL_MEMBER, BLUE)
+    cluster.assert_forwards(node)
+
+    assert "replace interface blue: mtu" in cluster.gateway.reload(WITH_BLUE, "interfaces: {blue: {mtu: 1500}}")
+    cluster.wait_until_joined()
+    cluster.wait_for_own_groups(BLUE)
+    cluster.assert_forwards(node)
+    assert cluster.membership(group, BLUE) == 0
+
+    cluster.gateway.reload()
+    for group in BROADCAST, packets.ALL_NODES, *(packets.solicited_node(addresses_in(BLUE, n)[6]) for n in (1, 2)):
+        cluster.wait_for_membership(group, 0, BLUE)
+    assert len(cluster.joins(BROADCAST)) == 1 and not cluster.leaves(BROADCAST)
+    cluster.assert_forwards(cluster.node())
+
+
 def test_interface_follows_its_pkey(lab):
     absent = blue(members="{node}=full")
     cluster = Cluster(lab, absent).launch(WITH_BLUE)

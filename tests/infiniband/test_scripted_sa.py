@@ -1,4 +1,5 @@
 """A gateway against a scripted subnet administrator: at scale, in silence, and with answers that OpenSM never gives."""
+import itertools
 import os
 import re
 import struct
@@ -429,3 +430,24 @@ def test_a_port_too_small_for_the_group_stays_down_and_says_why_once(lab):
     assert interface["state"] == "down" and cause in interface["problem"]
     assert site.gateway.log.count(cause) == 1
     assert not site.sa.multicast
+
+
+def test_replaced_interface_joins_only_when_the_old_ones_requests_have_ended(lab):
+    site = ScriptedSite(lab).start()
+    peer, stranger = site.new_peers(2)
+    site.reach(peer)
+    since = len(site.sa.log)
+    with site.sa.silent():
+        subscribe(site, "239.1.2.3")
+        site.send_to([stranger])
+        wait_until(lambda: site.sa.requests("join", since) and site.sa.requests("path", since), "requests are open")
+        for mtu in 1500, 1600:
+            site.gateway.reload({"interfaces": {"ib0": {"mtu": mtu}}})
+    site.gateway.wait_until_up()
+    wait_for_value(lambda: site.gateway.show("multicast", membership="none"), [])
+    site.reach(peer)
+    asked = [(request.kind, request.gid) for request in site.sa.log[since:] if request.kind in ("join", "leave")]
+    assert [kind for kind, _ in itertools.groupby(kind for kind, _ in asked)] == ["join", "leave", "join"]
+    assert {gid for kind, gid in asked if kind == "leave"} == {packed_mgid(BROADCAST), packed_mgid("239.1.2.3")}
+    assert {gid for (gid, _), state in site.sa.members.items() if state} == {packed_mgid(BROADCAST),
+                                                                             packed_mgid("239.1.2.3")}

@@ -69,5 +69,14 @@ class GuestGateway(Gateway):
         """Through the management socket itself, as starting a command in the guest is slow."""
         return json.loads(self.guest.ask(self.socket_path, json.dumps(request)))
 
+    def try_reload(self, *changes):
+        self.edit(*changes)
+        return self.ask(reload="apply")["reload"]
+
+    def reload(self, *changes):
+        report = self.try_reload(*changes)
+        assert report["outcome"] == "applied", report["errors"]
+        return [" ".join(change.values()) for change in report["changes"]]
+
     def rows(self, topic):
         return self.ask(show=topic)[topic]

@@ -9,9 +9,10 @@ from harness.packets import VERSIONS
 from harness.waiting import wait_for_value
 from iblab.mads import Attribute
 from linux_site import (BLUE, BLUE_QKEY, BLUE_SL, ECHO_PORT, IB0, IPOIB_LINKS, JUMBO, LAN, NARROW, assert_reachable,
-                        qpn_in)
+                        qpn_in, streaming)
 from scripted_host import MULTICAST_QPN, PACKET_TYPE, Datagram
 
+SPARE_INTERFACES = 3
 THREE_WORKERS = "{cpus: {workers: [0, 0, 0]}, ports: {eth1: null}, interfaces: {eth1: null}}"
 
 
@@ -23,7 +24,8 @@ def test_port_is_as_the_manager_set_it_up(ib):
     row = ib.port()
     assert (row["type"], row["link"], row["link_layer"]) == ("verbs", "up", "InfiniBand")
     assert int(row["adapter"]["guid"], 16) == told.guid
-    assert sorted(ib.interface(link)["qpn"] for link in IPOIB_LINKS) == ib.adapter.user_qpns()
+    qpns, in_use = set(ib.adapter.user_qpns()), {ib.interface(link)["qpn"] for link in IPOIB_LINKS}
+    assert in_use <= qpns and (len(in_use), len(qpns - in_use)) == (len(IPOIB_LINKS), SPARE_INTERFACES)
     assert [ib.interface(link)["mtu"] for link in IPOIB_LINKS] == [link.mtu for link in IPOIB_LINKS]
     shown = isthmus_in(ib.machine, "show", "ports", "--instance", ib.gateway.name, check=True).stdout
     assert f"{told.guid:#018x}" in shown
@@ -105,6 +107,19 @@ def test_port_is_found_by_its_guid_and_workers_share_it_in_order(ib):
         assert list(arrived.values()) == [list(range(1, count + 1))] * flows
         assert all(row["busy_cycles"] for row in ib.gateway.show("workers"))
         ib.assert_no_buffer_is_lost()
+
+
+def test_reload_removes_and_adds_a_partition_while_another_carries_a_stream(ib):
+    ib.wait_until_forwarding(IPOIB_LINKS)
+    with ib.connection(LAN, IB0, 4) as connection, streaming([connection]):
+        restarts = ib.port()["adapter"]["restarts"]
+        assert ib.gateway.reload("interfaces: {blue: null}") == ["remove interface blue"]
+        assert ib.port()["rx_queues"] == len(IPOIB_LINKS) - 1
+        ib.assert_answered(LAN, NARROW, 4)
+        assert ib.gateway.reload() == ["add interface blue"]
+        ib.wait_until_forwarding([BLUE])
+        assert ib.port()["adapter"]["restarts"] == restarts
+    ib.assert_no_buffer_is_lost()
 
 
 def test_exit_leaves_nothing_on_the_adapter(ib):

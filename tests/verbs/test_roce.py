@@ -375,6 +375,28 @@ class TestChoiceOfEntries:
         converse(site.peer(ROUTED, 250).but(gid="192.0.2.9"))
 
 
+class TestReload:
+    ADDED = [Link(f"added{number}", number, vlan=100 + number) for number in (21, 22)]
+
+    def test_entries_and_links_come_and_go_as_far_as_there_are_spares(self, site, lab):
+        first, second = self.ADDED
+        site.run(*first.setup_commands())
+        gateway = site.configure(lab, "ports: {fabric: {spare-interfaces: 1}}", links=[IPV4]).start()
+        assert gateway.reload(first.config()) == [f"add gid {first} on fabric", f"add interface {first}"]
+        site.wait_until_up(first)
+        converse(site.peer(first))
+
+        [error] = gateway.try_reload(first.config(), second.config())["errors"]
+        assert "having 3 interfaces, as it was opened for 2 (see `spare-interfaces`), needs a restart" in error
+
+        site.run(*second.setup_commands())
+        gateway.reload(second.config())
+        site.wait_until_up(second)
+        for link in second, IPV4:
+            converse(site.peer(link))
+        assert [row["name"] for row in gateway.show("gids") if row["interfaces"]] == [IPV4.name, second.name]
+
+
 class TestMistakes:
     @pytest.mark.parametrize("key, value, cause", [("pkey", 0x8001, "only the default P_Key"),
                                                    ("ib-mtu", 4096, "ib-mtu 4096 does not fit")])

@@ -14,4 +14,5 @@ nowhere by its drop counter, or by a later packet that overtook it.
     gateway      the process and its `show` commands    peers     scripted stations on Ethernet and IPoIB
     lab          owns all of these, and cleans up       site      a gateway between scripted peers
                                                         network   two gateways between Linux hosts
+    churn        reloads at random, under traffic
 """

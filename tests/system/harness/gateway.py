@@ -49,7 +49,8 @@ class Gateway:
         self._log_path = folder / f"{self.name}.log"
         self._log_path.touch()
         defaults = {"version": 1, "name": self.name, "hugepages": False, "cpus": {"control": CPUS[0]}}
-        self.config_path.write_text(yaml.safe_dump(merge(defaults, workers(1), *config), sort_keys=False))
+        self.config = merge(defaults, workers(1), *config)
+        self.edit()
 
     def __enter__(self):
         return self
@@ -99,6 +100,20 @@ class Gateway:
         self.process.kill()
         self.process.wait()
         self.process = None
+
+    def edit(self, *changes):
+        """Writes its file: the first configuration with these changes, and without the earlier ones."""
+        self.config_path.write_text(yaml.safe_dump(merge(self.config, *changes), sort_keys=False))
+
+    def ask_to_reload(self, *options):
+        return isthmus("reload", "--instance", self.name, *options)
+
+    def reload(self, *changes):
+        """Returns what it says it has done, a line for each change."""
+        self.edit(*changes)
+        result = self.ask_to_reload()
+        assert result.returncode == 0, result.stderr
+        return result.stdout.splitlines()
 
     def has_ended(self):
         return self.process is not None and self.process.poll() is not None

@@ -60,7 +60,7 @@ protected:
     /// The IP packet in a RoCEv2/IPv4 frame, after checking its ICRC.
     static Buffer unwrap(Bytes frame);
 
-    Dataplane dataplane{{.workers = 2, .vrfs = 1, .interfaces = 2, .neighbors = 1024}};
+    Dataplane dataplane{{.workers = 2, .interfaces = 2, .neighbors = 1024}};
     Wire lan{dataplane, mac(1), {0}};
     Wire fabric;
     RocePort roce{fabric.port(), dataplane.tables().reclaimer, dataplane.channel()};

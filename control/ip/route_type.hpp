@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+
+namespace isthmus {
+
+/// Where a route comes from. Of two with one prefix and metric, the earlier type wins.
+enum class RouteType : std::uint8_t { local, broadcast, connected, configured, learned };
+
+}  // namespace isthmus
