@@ -18,6 +18,12 @@ namespace {
         worker.drop(packet.mbuf, Drop::not_for_us);
     } else if (route == nullptr) {
         worker.reject(packet, Drop::no_route, IcmpError::no_route);
+    } else if (route->kind == NextHopGroup::Kind::blackhole) {
+        worker.drop(packet.mbuf, Drop::route_blackhole);
+    } else if (route->kind == NextHopGroup::Kind::unreachable) {
+        worker.reject(packet, Drop::route_unreachable, IcmpError::host_unreachable);
+    } else if (route->kind == NextHopGroup::Kind::prohibit) {
+        worker.reject(packet, Drop::route_prohibit, IcmpError::prohibited);
     } else if (route->kind != NextHopGroup::Kind::forward) {
         worker.drop(packet.mbuf, Drop::not_forwarded);
     } else if (packet.type == EtherType::ipv6) {

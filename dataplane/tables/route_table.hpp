@@ -22,10 +22,10 @@ struct NextHop {
 
 /// Where a route leads. Routes with the same next hops share one group.
 struct NextHopGroup {
-    enum class Kind : std::uint8_t { forward, local, broadcast };
+    enum class Kind : std::uint8_t { forward, local, broadcast, blackhole, unreachable, prohibit };
 
     Kind kind = Kind::forward;
-    std::vector<NextHop> hops;    // of equal cost
+    std::vector<NextHop> hops;    // of equal cost; none in the last three kinds
     Shortcut<Endpoint> endpoint;  // spares the lookup of its only_neighbor()
 
     /// The router that takes all its packets, if there is one.

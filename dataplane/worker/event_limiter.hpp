@@ -32,7 +32,7 @@ private:
         rte_meter_srtcm meter;
     };
 
-    // In the order of EventClass. The bursts together fit the ring, which fills only if the control thread stalls.
+    // In the order of EventClass. The ring is about the sum of the bursts, so it fills only if the reader stalls.
     static constexpr std::array<Rate, event_class_count> rates{{{20'000, 320},
                                                                 {20'000, 240},
                                                                 {2000, 16},
@@ -43,7 +43,8 @@ private:
                                                                 {1000, 50},
                                                                 {50'000, 64},
                                                                 {1000, 8},
-                                                                {50'000, 64}}};
+                                                                {50'000, 64},
+                                                                {10'000, 32}}};
 
     std::array<Bucket, event_class_count> buckets_{};
 };

@@ -70,9 +70,10 @@ enum class EventClass : std::uint8_t {
     error,
     management,
     port_news,
-    connection
+    connection,
+    routing
 };
-inline constexpr std::size_t event_class_count = 11;
+inline constexpr std::size_t event_class_count = 12;
 
 namespace command {
 

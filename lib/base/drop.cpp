@@ -94,6 +94,9 @@ constexpr std::array reasons{
            "The packet is not for one of our addresses, and may not be forwarded from where it arrived."},
     Reason{Drop::beyond_scope, "beyond_scope", "A packet with a link-local address may not leave its link."},
     Reason{Drop::no_route, "no_route", "No route matches the destination."},
+    Reason{Drop::route_blackhole, "route_blackhole", "The route is a blackhole. The sender is not told."},
+    Reason{Drop::route_unreachable, "route_unreachable", "The route says that the destination is unreachable."},
+    Reason{Drop::route_prohibit, "route_prohibit", "The route says that the destination is prohibited."},
     Reason{Drop::ttl_exceeded, "ttl_exceeded", "The TTL or hop limit ran out."},
     Reason{Drop::partition_closed, "partition_closed", "Forwarding between these IPoIB interfaces is not configured."},
     Reason{Drop::too_big, "too_big", "The packet exceeds the MTU and may not be fragmented."},
@@ -115,6 +118,10 @@ constexpr std::array reasons{
     Reason{Drop::icmp_malformed, "icmp_malformed", "The ICMP, IGMP or MLD message is short or has a wrong checksum."},
     Reason{Drop::reassembly_failed, "reassembly_failed",
            "Fragments for one of our addresses overlapped, were too many or did not all arrive."},
+    Reason{Drop::host_interface_down, "host_interface_down",
+           "The packet is for the machine's own stack, but the host interface is down or has been deleted."},
+    Reason{Drop::host_bad_source, "host_bad_source",
+           "The machine sent a packet into a host interface from an address that no host interface of that VRF has."},
     Reason{Drop::no_listener, "no_listener", "The packet is for one of our addresses, and nothing here takes it."},
 };
 static_assert(reasons.size() == drop_count &&

@@ -69,6 +69,9 @@ enum class Drop : std::uint8_t {
     not_for_us,
     beyond_scope,
     no_route,
+    route_blackhole,
+    route_unreachable,
+    route_prohibit,
     ttl_exceeded,
     partition_closed,
     too_big,
@@ -87,6 +90,8 @@ enum class Drop : std::uint8_t {
     address_conflict,
     icmp_malformed,
     reassembly_failed,
+    host_interface_down,
+    host_bad_source,
     no_listener,
 };
 inline constexpr std::size_t drop_count = static_cast<std::size_t>(Drop::no_listener) + 1;

@@ -50,6 +50,7 @@ enum class IpProtocol : std::uint8_t {
     icmpv6 = 58,
     ipv6_no_next = 59,
     ipv6_options = 60,
+    ospf = 89,
     sctp = 132,
 };
 
