@@ -16,6 +16,7 @@ control = declare_dependency(
       'connection/manager.cpp',
       'connection/ways.cpp',
       'dispatcher.cpp',
+      'doorkeeper.cpp',
       'event_loop.cpp',
       'gateway.cpp',
       'infiniband/fabric_administrator.cpp',

@@ -106,9 +106,11 @@ void Connections::verify(GidIndex entry, const Gid& gid, Lid lid) {
     }
 }
 
-std::vector<Connections::Status> Connections::status() const {
+std::vector<Connections::Status> Connections::status(const std::optional<Key>& after, std::size_t enough) const {
     std::vector<Status> result;
-    for (const auto& [key, peer] : peers_) {
+    for (auto next = after ? peers_.upper_bound(*after) : peers_.begin();
+         next != peers_.end() && result.size() < enough; ++next) {
+        const auto& [key, peer] = *next;
         for (const Slot* const slot : {&peer.ours, &peer.theirs}) {
             if (slot->connection) {
                 const ReliablePair& pair = slot->connection->pair();

@@ -81,7 +81,11 @@ public:
     /// The path has become known: closes what was accepted from another LID. The caller publishes its endpoints anew.
     void verify(GidIndex entry, const Gid& gid, Lid lid);
 
-    std::vector<Status> status() const;
+    /// Of the peers that follow `after`, until there are `enough`. A peer's two connections stay together.
+    std::vector<Status> status(const std::optional<Key>& after, std::size_t enough) const;
+    std::size_t count() const { return pair_count_; }
+    /// Zero in datagram mode.
+    std::size_t limit() const { return settings_.connector != nullptr ? settings_.limit : 0; }
 
 private:
     using Side = Peering::Side;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/gateway.hpp"
+#include "control/management/cursor.hpp"
 #include "control/management/queries.hpp"
 #include "control/management/request_fields.hpp"
 #include "control/management/rping_requests.hpp"
@@ -14,19 +15,24 @@ namespace {
 
 struct Topic {
     std::string_view name;
-    void (*list)(const Gateway&, const RowSink&);
+    void (*list)(const Gateway&, const RowSink&, Cursor&);
 };
 
+template <auto list>
+void whole(const Gateway& gateway, const RowSink& emit, Cursor& /*cursor*/) {
+    list(gateway, emit);
+}
+
 constexpr std::array topics{
-    Topic{"ports", list_ports},
+    Topic{"ports", whole<list_ports>},
     Topic{"interfaces", list_interfaces},
-    Topic{"gids", list_gids},
+    Topic{"gids", whole<list_gids>},
     Topic{"routes", list_routes},
     Topic{"neighbors", list_neighbors},
     Topic{"multicast", list_groups},
     Topic{"connections", list_connections},
-    Topic{"drops", list_drops},
-    Topic{"workers", list_workers},
+    Topic{"drops", whole<list_drops>},
+    Topic{"workers", whole<list_workers>},
 };
 
 std::string to_text(const Row& row) {
@@ -37,11 +43,22 @@ std::string to_text(const std::string& key, const Result<Row>& result) {
     return to_text(result ? Row::object({{key, *result}}) : Row{{"error", result.error().message}});
 }
 
-// Row by row, because a tree of a million routes would take ten times the memory of its text.
-std::string show(const Gateway& gateway, const Topic& topic) {
-    std::string answer = "{\"" + std::string{topic.name} + "\":[";
-    topic.list(gateway, [&](const Row& row) { answer.append(answer.back() == '[' ? "" : ",").append(to_text(row)); });
-    return answer + "]}";
+Slices show(const Gateway& gateway, const Topic& topic) {
+    return [&gateway, &topic, cursor = Cursor{}, opening = fmt::format(R"({{"{}":[)", topic.name),
+            separator = ""](std::string& text) mutable {
+        text += std::exchange(opening, {});
+        const auto append = [&](const Row& row) { text.append(std::exchange(separator, ",")).append(to_text(row)); };
+        topic.list(gateway, append, cursor);
+        const bool has_more = cursor.take_has_more();
+        text += has_more ? "" : "]}";
+        return has_more;
+    };
+}
+
+// What lies deeper than any request goes is left out, as copying it would take quadratic time.
+Row parse_request(std::string_view text) {
+    constexpr int deepest = 8;
+    return Row::parse(text, [](int depth, Row::parse_event_t, const Row&) { return depth <= deepest; }, false);
 }
 
 std::optional<Query> query_in(const Row& request) {
@@ -95,10 +112,10 @@ std::vector<std::string> show_topics() {
 }
 
 void answer_request(Gateway& gateway, std::string_view request, const Reply& reply) {
-    const Row parsed = Row::parse(request, nullptr, false);
+    const Row parsed = parse_request(request);
     const auto* topic = std::ranges::find(topics, text_in(parsed, "show"), &Topic::name);
     if (topic != topics.end()) {
-        reply(show(gateway, *topic));
+        reply.in_slices(show(gateway, *topic));
     } else if (const auto query = query_in(parsed)) {
         run_query(gateway, *query, [reply, kind = query->kind](const Result<Row>& row) { reply(to_text(kind, row)); });
     } else if (parsed.contains("rping")) {

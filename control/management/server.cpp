@@ -15,9 +15,29 @@ namespace {
 
 constexpr std::size_t most_clients = 64;
 constexpr std::size_t longest_request = 4096;
-constexpr timeval patience{.tv_sec = 10};
 
 }  // namespace
+
+struct ManagementClient {
+    ManagementServer& server;
+    std::unique_ptr<bufferevent, void (*)(bufferevent*)> connection;
+    Slices rest;  // of its answer
+};
+
+void Reply::operator()(std::string answer) const {
+    in_slices([answer = std::move(answer)](std::string& text) {
+        text += answer;
+        return false;
+    });
+}
+
+void Reply::in_slices(Slices slices) const {
+    if (const auto client = client_.lock()) {
+        client->rest = std::move(slices);
+        client->server.turns_.push_back(client);
+        client->server.turn_timer_.fire_in({});
+    }
+}
 
 Result<std::unique_ptr<ManagementServer>> ManagementServer::listen(EventLoop& loop, const std::string& instance,
                                                                    Handler handler) {
@@ -38,11 +58,15 @@ Result<std::unique_ptr<ManagementServer>> ManagementServer::listen(EventLoop& lo
     if (!server->listener_) {
         return fail("cannot listen on {}: {}", server->path_, system_cause());
     }
+    server->doorkeeper_.emplace(loop, server->listener_.get(), most_clients);
     return server;
 }
 
 ManagementServer::ManagementServer(EventLoop& loop, std::string path, Handler handler)
-    : loop_(loop), path_(std::move(path)), handler_(std::move(handler)), listener_(nullptr, evconnlistener_free) {}
+    : path_(std::move(path)),
+      handler_(std::move(handler)),
+      listener_(nullptr, evconnlistener_free),
+      turn_timer_(loop, [this] { take_turn(); }) {}
 
 ManagementServer::~ManagementServer() {
     unlink(path_.c_str());
@@ -50,41 +74,73 @@ ManagementServer::~ManagementServer() {
 
 void ManagementServer::accept(int descriptor) {
     Descriptor socket{descriptor};
-    bufferevent* const client = clients_.size() < most_clients
-                                    ? bufferevent_socket_new(loop_.base(), descriptor, BEV_OPT_CLOSE_ON_FREE)
-                                    : nullptr;
-    if (client == nullptr) {
+    bufferevent* const connection = doorkeeper_->admit(descriptor);
+    if (connection == nullptr) {
         return;
     }
     socket.release();
-    clients_.emplace(client, std::shared_ptr<bufferevent>{client, bufferevent_free});
-    const auto on_readable = [](bufferevent* from, void* self) { static_cast<ManagementServer*>(self)->read(from); };
-    const auto on_written = [](bufferevent* to, void* self) {
-        static_cast<ManagementServer*>(self)->clients_.erase(to);
-    };
-    const auto on_trouble = [](bufferevent* with, short, void* self) {
-        static_cast<ManagementServer*>(self)->clients_.erase(with);
-    };
-    bufferevent_setcb(client, on_readable, on_written, on_trouble, this);
-    bufferevent_set_timeouts(client, &patience, &patience);
-    bufferevent_enable(client, EV_READ);
+    clients_.emplace(connection,
+                     std::make_shared<ManagementClient>(ManagementClient{*this, {connection, bufferevent_free}}));
+    bufferevent_setcb(
+        connection, [](bufferevent* from, void* self) { static_cast<ManagementServer*>(self)->read(from); },
+        [](bufferevent* to, void* self) { static_cast<ManagementServer*>(self)->on_written(to); },
+        [](bufferevent* with, short, void* self) { static_cast<ManagementServer*>(self)->drop(with); }, this);
+    bufferevent_enable(connection, EV_READ);
 }
 
-void ManagementServer::read(bufferevent* client) {
-    evbuffer* const input = bufferevent_get_input(client);
+void ManagementServer::read(bufferevent* from) {
+    evbuffer* const input = bufferevent_get_input(from);
     std::size_t length = 0;
     const std::unique_ptr<char, void (*)(void*)> line{evbuffer_readln(input, &length, EVBUFFER_EOL_LF), std::free};
-    if (line) {
-        bufferevent_disable(client, EV_READ);
-        handler_({line.get(), length}, [connection = std::weak_ptr{clients_.at(client)}](std::string answer) {
-            if (const auto open = connection.lock()) {
-                answer += '\n';
-                bufferevent_write(open.get(), answer.data(), answer.size());
-            }
-        });
-    } else if (evbuffer_get_length(input) > longest_request) {
-        clients_.erase(client);
+    if (!line && evbuffer_get_length(input) <= longest_request) {
+        return;
     }
+    bufferevent_disable(from, EV_READ);
+    doorkeeper_->excuse(from);
+    const Reply reply{clients_.at(from)};
+    if (line && length <= longest_request) {
+        handler_({line.get(), length}, reply);
+    } else {
+        reply(fmt::format(R"({{"error":"a request is one line of at most {} bytes"}})", longest_request));
+    }
+}
+
+// One slice in a turn of the loop, however many clients there are.
+void ManagementServer::take_turn() {
+    if (const auto client = turns_.front().lock()) {
+        write_slice(*client);
+    }
+    turns_.pop_front();
+    turn_timer_.fire_at(turns_.empty() ? std::nullopt : std::optional{EventLoop::now()});
+}
+
+void ManagementServer::write_slice(ManagementClient& client) {
+    std::string text;
+    if (!client.rest(text)) {
+        client.rest = nullptr;
+        text += '\n';
+    }
+    doorkeeper_->wait_for(client.connection.get());
+    if (text.empty()) {
+        on_written(client.connection.get());
+    } else {
+        bufferevent_write(client.connection.get(), text.data(), text.size());
+    }
+}
+
+void ManagementServer::on_written(bufferevent* to) {
+    const std::shared_ptr<ManagementClient>& client = clients_.at(to);
+    if (client->rest) {
+        turns_.push_back(client);
+        turn_timer_.fire_in({});
+    } else {
+        drop(to);
+    }
+}
+
+void ManagementServer::drop(bufferevent* connection) {
+    clients_.erase(connection);
+    doorkeeper_->look_soon();
 }
 
 }  // namespace isthmus

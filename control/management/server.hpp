@@ -3,18 +3,15 @@
 
 #include <map>
 
-#include "control/event_loop.hpp"
+#include "control/doorkeeper.hpp"
+#include "control/management/reply.hpp"
 #include "lib/base/result.hpp"
-
-struct bufferevent;
-struct evconnlistener;
 
 namespace isthmus {
 
 class ManagementServer {
 public:
-    /// It replies once, at once or later.
-    using Handler = std::function<void(std::string_view request, const std::function<void(std::string)>& reply)>;
+    using Handler = std::function<void(std::string_view request, const Reply& reply)>;
 
     /// The caller holds the instance's lock.
     static Result<std::unique_ptr<ManagementServer>> listen(EventLoop& loop, const std::string& instance,
@@ -24,15 +21,23 @@ public:
     ~ManagementServer();
 
 private:
+    friend class Reply;
+
     ManagementServer(EventLoop& loop, std::string path, Handler handler);
     void accept(int descriptor);
-    void read(bufferevent* client);
+    void read(bufferevent* from);
+    void write_slice(ManagementClient& client);
+    void on_written(bufferevent* to);
+    void take_turn();
+    void drop(bufferevent* connection);
 
-    EventLoop& loop_;
     std::string path_;
     Handler handler_;
     std::unique_ptr<evconnlistener, void (*)(evconnlistener*)> listener_;
-    std::map<bufferevent*, std::shared_ptr<bufferevent>> clients_;
+    std::optional<Doorkeeper> doorkeeper_;
+    std::map<bufferevent*, std::shared_ptr<ManagementClient>> clients_;
+    std::deque<std::weak_ptr<ManagementClient>> turns_;  // of those that are ready for their next slice
+    Trigger turn_timer_;
 };
 
 }  // namespace isthmus

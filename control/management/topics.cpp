@@ -4,6 +4,7 @@
 
 #include "control/gateway.hpp"
 #include "control/ipoib/ipoib_link.hpp"
+#include "control/management/cursor.hpp"
 #include "dataplane/verbs/verbs_port.hpp"
 
 namespace isthmus {
@@ -122,6 +123,18 @@ void add_traffic(const Dataplane& dataplane, InterfaceId interface, const std::s
     row[direction + "_bytes"] = bytes;
 }
 
+auto next_interfaces(const Gateway& gateway, Cursor& cursor, std::size_t count) {
+    const Interfaces& all = gateway.network().interfaces();
+    const auto* const last = cursor.last<InterfaceId>();
+    const auto first = std::find_if(all.begin(), all.end(),
+                                    [&](const Interface& each) { return last == nullptr || each.id > *last; });
+    auto end = first;
+    for (; count != 0 && end != all.end(); --count, ++end) {
+        cursor.resume_after((*end).id);
+    }
+    return std::ranges::subrange{first, end};
+}
+
 }  // namespace
 
 Row subscriptions_of(const Interface& interface) {
@@ -164,9 +177,9 @@ void list_ports(const Gateway& gateway, const RowSink& emit) {
     }
 }
 
-void list_interfaces(const Gateway& gateway, const RowSink& emit) {
+void list_interfaces(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
     const config::Config& config = gateway.config();
-    for (const Interface& interface : gateway.network().interfaces()) {
+    for (const Interface& interface : next_interfaces(gateway, cursor, 16)) {
         if (interface.is_underlay) {
             continue;
         }
@@ -244,10 +257,10 @@ void list_gids(const Gateway& gateway, const RowSink& emit) {
     }
 }
 
-void list_routes(const Gateway& gateway, const RowSink& emit) {
+void list_routes(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
     constexpr std::array types{"local", "broadcast", "connected", "static", "learned"};
     const auto& vrfs = gateway.network().vrfs();
-    for (const auto& [key, route] : gateway.network().routes().all()) {
+    for (const auto& [key, route] : cursor.next_of(gateway.network().routes().all())) {
         if (!vrfs.contains(key.vrf)) {
             continue;  // an underlay's
         }
@@ -265,8 +278,8 @@ void list_routes(const Gateway& gateway, const RowSink& emit) {
     }
 }
 
-void list_neighbors(const Gateway& gateway, const RowSink& emit) {
-    for (const auto& [key, entry] : gateway.network().neighbors().cache().entries()) {
+void list_neighbors(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
+    for (const auto& [key, entry] : cursor.next_of(gateway.network().neighbors().cache().entries())) {
         const Interface& interface = gateway.network().interfaces()[key.interface];
         emit({{"interface", interface.name},
               {"address", to_string(key.address)},
@@ -277,8 +290,8 @@ void list_neighbors(const Gateway& gateway, const RowSink& emit) {
     }
 }
 
-void list_groups(const Gateway& gateway, const RowSink& emit) {
-    for (const Interface& interface : gateway.network().interfaces()) {
+void list_groups(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
+    for (const Interface& interface : next_interfaces(gateway, cursor, 1)) {
         for (const GroupStatus& group : interface.link->groups()) {
             const char* const without_receiving = group.state == JoinState::none ? "none" : "send-only";
             emit({{"interface", interface.name},
@@ -291,13 +304,17 @@ void list_groups(const Gateway& gateway, const RowSink& emit) {
     }
 }
 
-void list_connections(const Gateway& gateway, const RowSink& emit) {
+void list_connections(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
+    using Place = std::pair<InterfaceId, Connections::Key>;
+    const auto* const last = cursor.last<Place>();
     for (const Interface& interface : gateway.network().interfaces()) {
         const auto* ipoib = dynamic_cast<const IpoibLink*>(interface.link.get());
-        if (ipoib == nullptr) {
+        if (ipoib == nullptr || (last != nullptr && interface.id < last->first)) {
             continue;
         }
-        for (const Connections::Status& pair : ipoib->connections().status()) {
+        const auto after = last != nullptr && interface.id == last->first ? std::optional{last->second} : std::nullopt;
+        const std::vector<Connections::Status> pairs = ipoib->connections().status(after, Cursor::rows_in_a_slice);
+        for (const Connections::Status& pair : pairs) {
             const Connection::Status& connection = pair.connection;
             Row row{{"interface", interface.name},
                     {"gid", gid_name(gateway, interface, pair.peer.entry)},
@@ -310,6 +327,10 @@ void list_connections(const Gateway& gateway, const RowSink& emit) {
                     {"mtu", pair.mtu == 0 ? Row() : Row(pair.mtu)}};
             row.update(describe(pair.statistics));
             emit(row);
+        }
+        if (!pairs.empty()) {
+            cursor.resume_after(Place{interface.id, pairs.back().peer});
+            return;
         }
     }
 }

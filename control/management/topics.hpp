@@ -7,6 +7,7 @@
 
 namespace isthmus {
 
+class Cursor;
 class Gateway;
 struct Interface;
 
@@ -15,13 +16,14 @@ using RowSink = std::function<void(const Row&)>;
 
 Row subscriptions_of(const Interface& interface);
 
+// Those that take a cursor can be long, and list one slice in each call.
 void list_ports(const Gateway& gateway, const RowSink& emit);
-void list_interfaces(const Gateway& gateway, const RowSink& emit);
+void list_interfaces(const Gateway& gateway, const RowSink& emit, Cursor& cursor);
 void list_gids(const Gateway& gateway, const RowSink& emit);
-void list_routes(const Gateway& gateway, const RowSink& emit);
-void list_neighbors(const Gateway& gateway, const RowSink& emit);
-void list_groups(const Gateway& gateway, const RowSink& emit);
-void list_connections(const Gateway& gateway, const RowSink& emit);
+void list_routes(const Gateway& gateway, const RowSink& emit, Cursor& cursor);
+void list_neighbors(const Gateway& gateway, const RowSink& emit, Cursor& cursor);
+void list_groups(const Gateway& gateway, const RowSink& emit, Cursor& cursor);
+void list_connections(const Gateway& gateway, const RowSink& emit, Cursor& cursor);
 void list_drops(const Gateway& gateway, const RowSink& emit);
 void list_workers(const Gateway& gateway, const RowSink& emit);
 
