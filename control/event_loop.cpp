@@ -4,10 +4,13 @@
 
 #include <stdexcept>
 
+#include "control/log.hpp"
+
 namespace isthmus {
 namespace {
 
 event_base* create_base() {
+    event_set_log_callback([](int /*severity*/, const char* message) { log::warning("libevent: {}", message); });
     const std::unique_ptr<event_config, void (*)(event_config*)> settings{event_config_new(), event_config_free};
     event_config_set_flag(settings.get(), EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
     event_base* const base = event_base_new_with_config(settings.get());

@@ -69,6 +69,7 @@ Result<std::unique_ptr<Gateway>> Gateway::start(const config::Config& config, Ev
     if (const std::vector<Error> errors = check(config); !errors.empty()) {
         return tl::unexpected(errors.front());
     }
+    log::set_subjects(config.ports.size() + config.interfaces.size());
     auto eal = Eal::start(eal_settings(config));
     if (!eal) {
         return failure_of(eal);
@@ -195,6 +196,7 @@ void Gateway::poll_ports() {
     if (const std::string error = Eal::take_error(); started_ && !error.empty()) {
         log::warning("DPDK: {}", error);
     }
+    log::report_omissions();
     port_timer_.fire_in(port_poll_interval);
 }
 

@@ -1,6 +1,7 @@
 # Each folder adds {name: [sources, dependencies]}.
 unit_tests = {}
 subdir('config')
+subdir('control')
 subdir('dataplane')
 subdir('decode')
 subdir('doctor')
