@@ -10,6 +10,7 @@
 #include "control/management/instance.hpp"
 #include "control/management/requests.hpp"
 #include "control/management/server.hpp"
+#include "control/metrics/server.hpp"
 
 namespace isthmus::cli {
 namespace {
@@ -43,6 +44,10 @@ Result<> serve(config::Config& config) {
     if (!server) {
         return failure_of(server);
     }
+    const auto metrics = MetricsServer::listen(loop, **gateway, config);
+    if (!metrics) {
+        return failure_of(metrics);
+    }
     log::info("{} is ready: ports {}, interfaces {}, workers {}, hugepages {}", config.name, config.ports.size(),
               config.interfaces.size(), config.cpus.workers.size(), (*gateway)->uses_hugepages() ? "on" : "off");
     loop.run();
@@ -59,7 +64,14 @@ Exit run(const std::string& config_file, const std::string& log_level) {
     }
     log::set_level(log_level);
     const Result<> served = serve(*config);
-    return served ? Exit::good : complain(served.error().message, Exit::failed);
+    if (!served && log::is_journal()) {
+        log::error("{}", served.error().message);  // so that it has its priority
+    }
+    log::flush();
+    if (served) {
+        return Exit::good;
+    }
+    return log::is_journal() ? Exit::failed : complain(served.error().message, Exit::failed);
 }
 
 }  // namespace isthmus::cli

@@ -1,10 +1,14 @@
 subdir('config')
 
+configure_file(output: 'version.hpp', configuration: {'ISTHMUS_VERSION': '"@0@"'.format(meson.project_version())})
+
 control_dependencies = [
   config,
   dataplane,
   json,
   dependency('libevent_core', include_type: 'system'),
+  dependency('libevent_extra', include_type: 'system'),
+  dependency('prometheus-cpp-core', include_type: 'system'),
   dependency('spdlog', include_type: 'system'),
 ]
 
@@ -31,6 +35,8 @@ control = declare_dependency(
       'ipoib/paths.cpp',
       'link/ethernet_link.cpp',
       'log.cpp',
+      'logging/outlet.cpp',
+      'logging/throttle.cpp',
       'management/client.cpp',
       'management/instance.cpp',
       'management/queries.cpp',
@@ -38,6 +44,9 @@ control = declare_dependency(
       'management/rping_requests.cpp',
       'management/server.cpp',
       'management/topics.cpp',
+      'metrics/families.cpp',
+      'metrics/scrape.cpp',
+      'metrics/server.cpp',
       'neighbor/announcer.cpp',
       'neighbor/neighbors.cpp',
       'neighbor/responder.cpp',

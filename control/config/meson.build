@@ -11,6 +11,7 @@ config = declare_dependency(
       'ipoib.cpp',
       'keys.cpp',
       'load.cpp',
+      'metrics.cpp',
       'names.cpp',
       'neighbors.cpp',
       'ports.cpp',

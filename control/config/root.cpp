@@ -63,6 +63,7 @@ const Keys<Draft, Config> keys{
         {"hugepages", read_hugepages, print_hugepages},
         {"eal", read_eal, [](Printer& out, const Config& config) { out.list(config.eal); }},
         {"neighbor-cache", read_neighbor_cache, print_neighbor_cache},
+        {"metrics", read_metrics, print_metrics},
         {"vrfs", read_vrfs, print_vrfs},
         {"ports", read_ports, print_ports},
         {"interfaces", read_interfaces, print_interfaces},

@@ -70,6 +70,10 @@ void read_neighbor_cache(const Value& value, Draft& draft);
 void print_neighbor_cache(Printer& out, const Config& config);
 void fit_neighbor_cache(const Value& root, Draft& draft);
 
+// metrics.cpp
+void read_metrics(const Value& value, Draft& draft);
+void print_metrics(Printer& out, const Config& config);
+
 // routes.cpp
 void read_routes(const Value& value, Draft& draft);
 void print_routes(Printer& out, const Config& config);

@@ -198,6 +198,11 @@ std::optional<Drop> ConnectionManager::on_mad(const ReceivedMad& received) {
 
 void ConnectionManager::on_news(const ConnectionNews& news) {
     if (const Managed* const connection = find(news.qpn)) {
+        if (news.failure) {
+            ++(news.failure == rc::Failure::retries_exceeded       ? failures_.retries_exceeded
+               : news.failure == rc::Failure::rnr_retries_exceeded ? failures_.rnr_retries_exceeded
+                                                                   : failures_.other);
+        }
         apply(news.failure ? machine_.abort(connection->id, Error{to_string(*news.failure)}, EventLoop::now())
                            : machine_.on_data(connection->id, EventLoop::now()));
     }

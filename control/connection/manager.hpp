@@ -21,6 +21,13 @@ public:
         std::function<void(Drop)> count_drop;
     };
 
+    /// Connections that their transport has ended.
+    struct Failures {
+        std::uint64_t retries_exceeded = 0;
+        std::uint64_t rnr_retries_exceeded = 0;
+        std::uint64_t other = 0;
+    };
+
     ConnectionManager(EventLoop& loop, FabricPort& port, Settings settings);
 
     Result<> check_usable() const override;
@@ -39,6 +46,7 @@ public:
     /// Disconnects everything, for good.
     void close();
     bool is_closed() const { return !machine_.is_disconnecting(); }
+    const Failures& failures() const { return failures_; }
 
 private:
     class Managed;
@@ -87,6 +95,7 @@ private:
     bool is_closing_ = false;
     std::map<GidIndex, GidKey> keys_;  // of the entries, when connections were last made through them
     std::optional<Instant> timer_due_;
+    Failures failures_;
     Trigger timer_;
 };
 

@@ -25,6 +25,7 @@ SaSession::SaSession(EventLoop& loop, std::string port_name, FabricPort& port, G
       entry_(entry),
       on_return_(std::move(on_return)),
       transactions_(random_seed()),
+      latency_({0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10}),
       timer_(loop, [this] { advance(); }) {
     update_port();
 }
@@ -33,13 +34,14 @@ void SaSession::ask(const Mad& request, Priority priority, Answer answer) {
     const Result<> active = sa::check_active(port_info_);
     const auto ticket = active ? transactions_.submit(request, priority) : std::nullopt;
     if (!ticket) {
+        ++counters_.unsent;
         loop_.post([answer = std::move(answer), active] {
             answer(no_answer(active ? "too many requests wait for the subnet administrator" : active.error().message));
         });
         return;
     }
     ++counters_.requests;
-    answers_.emplace(*ticket, std::move(answer));
+    waiters_.emplace(*ticket, Waiter{std::move(answer), EventLoop::now()});
     timer_.fire_in({});
 }
 
@@ -63,8 +65,9 @@ std::optional<Drop> SaSession::on_mad(Lid source, const Mad& mad) {
 
 void SaSession::abort() {
     for (const sa::Transactions::Action& action : transactions_.abort()) {
-        answers_.extract(std::get<sa::Transactions::Done>(action).ticket)
-            .mapped()(no_answer("the port changed before the subnet administrator answered"));
+        waiters_.extract(std::get<sa::Transactions::Done>(action).ticket)
+            .mapped()
+            .answer(no_answer("the port changed before the subnet administrator answered"));
     }
 }
 
@@ -82,15 +85,23 @@ void SaSession::advance() {
 void SaSession::apply(const sa::Transactions::Actions& actions) {
     const Overloaded carry_out{
         [&](const sa::Transactions::Send& request) { send(request.mad); },
-        [&](const sa::Transactions::Done& done) {
-            counters_.unanswered += done.answer ? 0 : 1;
-            answers_.extract(done.ticket)
-                .mapped()(done.answer ? Result<Mad>{*done.answer} : no_answer(silence_of(port_info_)));
-        },
+        [&](const sa::Transactions::Done& done) { finish(done); },
     };
     for (const sa::Transactions::Action& action : actions) {
         std::visit(carry_out, action);
     }
+}
+
+void SaSession::finish(const sa::Transactions::Done& done) {
+    const Waiter waiter = std::move(waiters_.extract(done.ticket).mapped());
+    if (!done.answer) {
+        ++counters_.unanswered;
+        waiter.answer(no_answer(silence_of(port_info_)));
+        return;
+    }
+    counters_.refused += sa::status_of(*done.answer) == sa::Status::good ? 0 : 1;
+    latency_.Observe(std::chrono::duration<double>{EventLoop::now() - waiter.asked}.count());
+    waiter.answer(*done.answer);
 }
 
 void SaSession::send(const Mad& mad) {

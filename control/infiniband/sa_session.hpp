@@ -1,6 +1,8 @@
 // Carries one InfiniBand port's requests to the subnet administrator, and brings the answers back.
 #pragma once
 
+#include <prometheus/histogram.h>
+
 #include "control/services.hpp"
 #include "dataplane/fabric/fabric_port.hpp"
 #include "lib/sa/transactions.hpp"
@@ -17,6 +19,8 @@ public:
         std::uint64_t requests = 0;
         std::uint64_t sent = 0;  // with the repetitions
         std::uint64_t unanswered = 0;
+        std::uint64_t refused = 0;
+        std::uint64_t unsent = 0;  // the port was down or the queue full; not among the requests
     };
 
     /// `on_return` is called when the administrator answers again after a silence.
@@ -34,8 +38,16 @@ public:
     const PortInfo& port() const { return port_info_; }
     const sa::Transactions& transactions() const { return transactions_; }
     const Counters& counters() const { return counters_; }
+    /// Of the requests that were answered, in seconds.
+    const prometheus::Histogram& latency() const { return latency_; }
 
 private:
+    struct Waiter {
+        Answer answer;
+        Instant asked;
+    };
+
+    void finish(const sa::Transactions::Done& done);
     void advance();
     void apply(const sa::Transactions::Actions& actions);
     void send(const Mad& mad);
@@ -47,8 +59,9 @@ private:
     std::function<void()> on_return_;
     PortInfo port_info_;
     sa::Transactions transactions_;
-    std::map<sa::Transactions::Ticket, Answer> answers_;
+    std::map<sa::Transactions::Ticket, Waiter> waiters_;
     Counters counters_;
+    prometheus::Histogram latency_;
     Trigger timer_;
 };
 

@@ -79,6 +79,13 @@ std::vector<GroupStatus> Groups::status() const {
     return result;
 }
 
+void Groups::add_to(Statistics& sum) const {
+    sum.groups += memberships_.groups().size();
+    sum.joined += joins_.joined;
+    sum.refused += joins_.refused;
+    sum.unanswered += joins_.unanswered;
+}
+
 void Groups::apply(const Memberships::Actions& actions) {
     const Services& services = attachment_.services;
     const Overloaded carry_out{
@@ -111,12 +118,14 @@ void Groups::apply(const Memberships::Actions& actions) {
 void Groups::join(const Memberships::Join& join) {
     const auto on_answer = [this, mgid = join.mgid](const Result<GroupRecord>& answer) {
         if (answer) {
+            ++joins_.joined;
             if (mgid == broadcast_) {
                 watcher_.on_broadcast_joined(*answer);
             }
             apply(memberships_.joined(mgid, *answer, EventLoop::now()));
             return;
         }
+        ++(answer.error().unanswered ? joins_.unanswered : joins_.refused);
         log::debug("{}: cannot join {}: {}", attachment_.name, mgid, answer.error().message);
         apply(answer.error().unanswered ? memberships_.unanswered(mgid, EventLoop::now())
                                         : memberships_.refused(mgid, EventLoop::now()));

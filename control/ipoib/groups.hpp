@@ -20,6 +20,14 @@ public:
         ~BroadcastWatcher() = default;
     };
 
+    struct Statistics {
+        std::size_t groups = 0;  // joined or wanted
+        // The outcomes of joins
+        std::uint64_t joined = 0;
+        std::uint64_t refused = 0;
+        std::uint64_t unanswered = 0;
+    };
+
     Groups(const Attachment& attachment, const Paths& paths, GidIndex entry, Duration send_only_time,
            BroadcastWatcher& watcher);
 
@@ -34,6 +42,7 @@ public:
     GidIndex entry() const { return entry_; }
     Destination destination(const Gid& mgid) const { return Destination::group(attachment_.interface, entry_, mgid); }
     std::vector<GroupStatus> status() const;
+    void add_to(Statistics& sum) const;
 
 private:
     void apply(const Memberships::Actions& actions);
@@ -47,6 +56,7 @@ private:
     Gid broadcast_;
     BroadcastWatcher& watcher_;
     Memberships memberships_;
+    Statistics joins_;
     Trigger timer_;
 };
 

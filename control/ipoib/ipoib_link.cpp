@@ -109,6 +109,14 @@ std::vector<GroupStatus> IpoibLink::groups() const {
     return result;
 }
 
+Groups::Statistics IpoibLink::group_statistics() const {
+    Groups::Statistics sum;
+    for (const Groups& groups : groups_) {
+        groups.add_to(sum);
+    }
+    return sum;
+}
+
 void IpoibLink::on_group_miss(const Destination& group) {
     for (Groups& groups : groups_) {
         if (groups.destination(group.mgid()) == group) {

@@ -51,6 +51,7 @@ public:
 
     PathHolder& paths() { return paths_; }
     const Connections& connections() const { return paths_.connections(); }
+    Groups::Statistics group_statistics() const;
     std::uint16_t datagram_mtu() const { return attachment_.mtu; }
     Qpn qpn() const { return attachment_.queue_pair->qpn(); }
     SubnetAdministrator& administrator() const { return *attachment_.administrator; }

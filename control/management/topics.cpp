@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "control/gateway.hpp"
 #include "control/ipoib/ipoib_link.hpp"
 #include "control/management/cursor.hpp"
+#include "control/statistics.hpp"
 #include "dataplane/verbs/verbs_port.hpp"
 
 namespace isthmus {
@@ -110,24 +110,16 @@ Row gid_name(const Gateway& gateway, const Interface& interface, GidIndex entry)
                                   : Row(gateway.config().ports[interface.port].gids[found - indexes.begin()].name);
 }
 
-void add_traffic(const Dataplane& dataplane, InterfaceId interface, const std::string& direction,
-                 Traffic InterfaceCounters::* member, Row& row) {
-    std::uint64_t packets = 0;
-    std::uint64_t bytes = 0;
-    for (std::size_t worker = 0; worker < dataplane.worker_count(); ++worker) {
-        const Traffic& traffic = dataplane.counters(worker).interfaces[static_cast<std::size_t>(interface)].*member;
-        packets += traffic.packets.get();
-        bytes += traffic.bytes.get();
-    }
-    row[direction + "_packets"] = packets;
-    row[direction + "_bytes"] = bytes;
+void add_traffic(const std::string& direction, const TrafficTotal& traffic, Row& row) {
+    row[direction + "_packets"] = traffic.packets;
+    row[direction + "_bytes"] = traffic.bytes;
 }
 
 auto next_interfaces(const Gateway& gateway, Cursor& cursor, std::size_t count) {
     const Interfaces& all = gateway.network().interfaces();
     const auto* const last = cursor.last<InterfaceId>();
-    const auto first = std::find_if(all.begin(), all.end(),
-                                    [&](const Interface& each) { return last == nullptr || each.id > *last; });
+    const auto first =
+        std::find_if(all.begin(), all.end(), [&](const Interface& each) { return last == nullptr || each.id > *last; });
     auto end = first;
     for (; count != 0 && end != all.end(); --count, ++end) {
         cursor.resume_after((*end).id);
@@ -150,15 +142,13 @@ void list_ports(const Gateway& gateway, const RowSink& emit) {
         const config::Port& configured = gateway.config().ports[index];
         const OpenPort& port = gateway.ports()[index];
         const PortStatistics statistics = port.statistics();
-        const bool is_up = port.is_infiniband() || port.verbs != nullptr ? port.fabric->check_active().has_value()
-                                                                         : port.ethernet->device().link_is_up();
         Row row{{"name", configured.name},
                 {"type", config::name_of(configured.type)},
                 {"device", configured.device_text()},
                 {"driver", nullptr},
                 {"mac", nullptr},
                 {"mtu", configured.mtu},
-                {"link", is_up ? "up" : "down"},
+                {"link", link_is_up(port) ? "up" : "down"},
                 {"link_layer", to_string(port.fabric ? port.fabric->link_layer() : LinkLayer::ethernet)},
                 {"supports", abilities_of(port)},
                 {"rx_queues", nullptr},
@@ -212,8 +202,8 @@ void list_interfaces(const Gateway& gateway, const RowSink& emit, Cursor& cursor
         for (const Station& station : ipoib != nullptr ? stations : std::vector<Station>{}) {
             row["gids"].push_back(gid_name(gateway, interface, station.entry));
         }
-        add_traffic(gateway.dataplane(), interface.id, "rx", &InterfaceCounters::received, row);
-        add_traffic(gateway.dataplane(), interface.id, "tx", &InterfaceCounters::sent, row);
+        add_traffic("rx", total_traffic(gateway, interface, &InterfaceCounters::received), row);
+        add_traffic("tx", total_traffic(gateway, interface, &InterfaceCounters::sent), row);
         emit(row);
     }
 }
@@ -336,19 +326,9 @@ void list_connections(const Gateway& gateway, const RowSink& emit, Cursor& curso
 }
 
 void list_drops(const Gateway& gateway, const RowSink& emit) {
-    DropCounters by_devices;
-    for (const OpenPort& port : gateway.ports()) {
-        const PortStatistics statistics = port.statistics();
-        by_devices.add(Drop::device_rx_missed, statistics.rx_missed);
-        by_devices.add(Drop::device_rx_error, statistics.rx_errors);
-        by_devices.add(Drop::device_tx_error, statistics.tx_errors);
-    }
-    for (std::size_t index = 0; index < drop_count; ++index) {
-        const auto reason = static_cast<Drop>(index);
-        emit({{"reason", name_of(reason)},
-              {"packets", gateway.dataplane().dropped(reason) + by_devices.get(reason)},
-              {"description", describe(reason)}});
-    }
+    for_each_drop_total(gateway, [&](Drop reason, std::uint64_t packets) {
+        emit({{"reason", name_of(reason)}, {"packets", packets}, {"description", describe(reason)}});
+    });
 }
 
 void list_workers(const Gateway& gateway, const RowSink& emit) {

@@ -34,6 +34,8 @@ public:
     std::optional<ConnectionNews> poll_connection_news() final;
     Result<> send_mad(const AddressVector& to, const Mad& mad, Pkey pkey) final;
 
+    const ReliableService& reliable() const { return *reliable_; }
+
     Result<GidIndex> add_gid(const GidEntry& entry);
     /// Queue pairs stop accepting the entry, its attachments end, and sends through it are dropped.
     void remove_gid(GidIndex index);

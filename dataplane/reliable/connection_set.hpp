@@ -18,9 +18,17 @@ public:
         bool is_marked = false;  // as having met congestion
     };
 
+    /// Over all the connections that it has had.
+    struct Totals {
+        Counter retransmissions;
+        Counter notifications_sent;
+        Counter notifications_received;
+    };
+
     /// `pool` has buffers for a whole packet.
     ConnectionSet(const FabricPort& port, const ReliableSettings& settings, rte_mempool* pool);
 
+    const Totals& totals() const { return totals_; }
     bool is_idle() const { return watched_ == nullptr; }
     /// Takes the time of the worker's round. It comes before receive() and send().
     void begin(const Worker& worker);
@@ -79,6 +87,7 @@ private:
     Job* free_jobs_ = nullptr;
     unsigned queued_buffers_ = 0;
     unsigned arriving_buffers_ = 0;
+    Totals totals_;
 };
 
 }  // namespace isthmus

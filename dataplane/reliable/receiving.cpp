@@ -66,6 +66,7 @@ void ConnectionSet::receive(Worker& worker, const Packet& packet, Burst<Completi
         refusal = on_response(worker, connection, *header, mbuf);
     } else {
         connection.notifications_received.add();
+        totals_.notifications_received.add();
         connection.rate.on_notification(now_);
     }
     if (refusal) [[unlikely]] {

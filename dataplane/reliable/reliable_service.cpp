@@ -41,6 +41,14 @@ ReliableService::ReliableService(const Surroundings& surroundings, const Reliabl
     messages_.report_to(surroundings.reclaimer);
 }
 
+std::uint64_t ReliableService::total(Counter ConnectionSet::Totals::* counter) const {
+    std::uint64_t sum = 0;
+    for (const std::size_t owner : owners_) {
+        sum += (sets_[owner]->totals().*counter).get();
+    }
+    return sum;
+}
+
 std::optional<Drop> ReliableService::receive(Worker& worker, const Arrival& arrival, GidIndex entry,
                                              Burst<Completion>& completions) {
     rte_mbuf* const mbuf = arrival.mbuf;

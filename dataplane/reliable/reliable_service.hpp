@@ -38,6 +38,8 @@ public:
     Result<std::unique_ptr<ReliablePair>> create_pair(const ReliablePair::Settings& settings);
     /// Frees the connections that have ended, and that no worker or handle refers to any more.
     void sweep();
+    /// Over all workers.
+    std::uint64_t total(Counter ConnectionSet::Totals::* counter) const;
 
 private:
     class Pair;

@@ -91,6 +91,7 @@ bool ConnectionSet::serve(Worker& worker, SoftConnection& connection, Burst<rte_
         }
         connection.owes_notification = false;
         connection.notifications_sent.add();
+        totals_.notifications_sent.add();
     }
     for (std::size_t count = 0; connection.responder.has_reply(); ++count) {
         const auto [header, payload] = *connection.responder.next_reply();
@@ -123,6 +124,7 @@ bool ConnectionSet::send_requests(Worker& worker, SoftConnection& connection, Bu
         }
         if (packet->is_repeated) {
             connection.retransmissions.add();
+            totals_.retransmissions.add();
         } else if (packet->offset == 0) {
             job.first_sent = now_;
         }

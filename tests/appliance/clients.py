@@ -1,11 +1,15 @@
 """Clients of a gateway's sockets, for tests that need more than the commands do."""
+import http.client
 import os
+import re
 import resource
 import select
 import socket
 from contextlib import contextmanager
 
 from harness.waiting import PATIENCE
+
+METRICS_PORT = 9478
 
 
 def management_client(gateway, sent=b""):
@@ -14,6 +18,53 @@ def management_client(gateway, sent=b""):
     client.settimeout(PATIENCE)
     client.sendall(sent)
     return client
+
+
+def http_client(namespace, sent=b"", address="127.0.0.1", port=METRICS_PORT, buffer_size=None):
+    client = namespace.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+    try:
+        if buffer_size:
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, buffer_size)
+        client.connect((address, port))
+        client.sendall(sent)
+    except OSError:
+        client.close()
+        raise
+    return client
+
+
+def http_get(namespace, path="/metrics", **where):
+    """The status and the body."""
+    with http_client(namespace, f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode(), **where) as client:
+        with http.client.HTTPResponse(client) as response:
+            response.begin()
+            return response.status, response.read().decode()
+
+
+class Metrics:
+    def __init__(self, text):
+        self.text = text
+        self.families = dict(re.findall(r"^# TYPE (\w+) (\w+)$", text, re.M))
+        self.series = {(name, frozenset(re.findall(r'(\w+)="(.*?)"', labels))): float(value)
+                       for name, labels, value in re.findall(r"^(\w+)({.*})? (\S+)$", text, re.M)}
+
+    def __call__(self, name, /, **labels):
+        """The value of the one series that has these labels."""
+        [value] = [value for (seen, its_labels), value in self.series.items()
+                   if seen == name and labels.items() <= its_labels]
+        return value
+
+    def __sub__(self, earlier):
+        return lambda name, /, **labels: self(name, **labels) - earlier(name, **labels)
+
+    def values(self, name, label):
+        return {dict(labels)[label]: value for (seen, labels), value in self.series.items() if seen == name}
+
+
+def scrape(gateway):
+    status, body = http_get(gateway.namespace)
+    assert status == 200
+    return Metrics(body)
 
 
 def read_all(client):

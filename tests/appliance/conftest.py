@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "system"))
+ROOT = Path(__file__).resolve().parents[2]
+sys.path += [str(ROOT / folder) for folder in ("tests/system", "tests/infiniband", "lab")]
 pytest.register_assert_rewrite("harness")
 
 from harness.plugin import *  # noqa: E402, F401, F403

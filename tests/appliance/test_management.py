@@ -6,9 +6,9 @@ from ipaddress import ip_address
 
 import pytest
 
-from clients import descriptors, is_dropped, management_client, out_of_descriptors, read_all, trickle
+from clients import descriptors, http_client, is_dropped, management_client, out_of_descriptors, read_all, trickle
 from harness.site import Site
-from harness.waiting import wait_until
+from harness.waiting import wait_for_value, wait_until
 
 # Their rows are several times what a socket's buffer holds.
 NEIGHBORS = [str(ip_address("10.0.1.0") + number) for number in range(6000)]
@@ -21,7 +21,9 @@ MOST_CLIENTS = 64
 @pytest.fixture(scope="module")
 def site(shared_lab):
     site = Site(shared_lab)
+    site.namespace.ip("link set lo up")
     return site.start(
+        {"metrics": {}},
         {"interfaces": {"eth0": {"addresses": ["198.51.100.1/24", "10.0.0.1/16", "2001:db8:a::1/64"],
                                  "neighbors": dict.fromkeys(NEIGHBORS, site.host.mac)}},
          "routes": [{"to": to, "via": site.host.address[4], "metric": metric}
@@ -61,7 +63,7 @@ def test_slices_have_every_row_once(site):
         (to, metric) for to in PREFIXES for metric in METRICS]
     names = ["eth0", "ib0", *(f"vlan{vlan}" for vlan in VLANS)]
     assert [row["name"] for row in site.gateway.show("interfaces")] == names
-    assert [row["interface"] for row in site.gateway.show("multicast", group="ff02::1")] == [
+    assert [row["interface"] for row in site.gateway.show("multicast", group="ff02::2")] == [
         name for name in names if name != "ib0"]
 
 
@@ -118,7 +120,9 @@ def test_client_waits_while_there_is_no_descriptor(site):
 
 
 def test_trickling_and_deaf_clients_are_dropped(site):
-    with start_show(site) as deaf, management_client(site.gateway) as trickling:
-        wait_until(lambda: trickle(trickling), "the trickling client is dropped")
+    """One for the metrics is among them, as the wait is long."""
+    with (start_show(site) as deaf, management_client(site.gateway) as trickling,
+          http_client(site.namespace, b"GET /") as scraper):
+        wait_for_value(lambda: [trickle(trickling), trickle(scraper)], [True, True])
         wait_until(lambda: is_dropped(deaf), "the client that does not read is dropped")
         assert not read_all(deaf).endswith(b"\n")
