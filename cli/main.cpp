@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/probe_commands.hpp"
 #include "control/management/requests.hpp"
 #include "lib/base/text.hpp"
 #include "lib/rping/protocol.hpp"
@@ -27,6 +28,56 @@ void add_rping_options(CLI::App& command, RpingOptions& options) {
     add_number("-C,--count", options.count, 0, UINT32_MAX, "Iterations; 0 goes on until interrupted");
     add_number("-S,--size", options.size, 1, rping::largest_size, "Bytes to read and write in each");
     add_number("-W,--timeout", options.timeout, 1, UINT16_MAX, "Seconds to wait for each step");
+}
+
+void add_packet_options(CLI::App& command, PacketOptions& options) {
+    command.add_option("ADDRESS", options.address, "The destination; a link-local one may end in %INTERFACE")
+        ->required();
+    command.add_option("--vrf", options.vrf, "The VRF (default: the interface's, or default)")->type_name("NAME");
+    command.add_option("-I,--interface", options.interface, "Leave by this interface, whichever route is best")
+        ->type_name("NAME");
+    command.add_option("--source", options.source, "The source address")->type_name("ADDRESS");
+    command.add_option("--size", options.size, "Of the whole IP packet (default: 84, or 104 in IPv6)")
+        ->type_name("BYTES");
+    command.add_flag("--dont-fragment", options.dont_fragment, "Forbid fragmentation");
+}
+
+void add_ping_options(CLI::App& command, PingOptions& options) {
+    add_packet_options(command, options.packet);
+    CLI::Option* count =
+        command.add_option("-c,--count", options.count, "Probes; 0 goes on until interrupted")->capture_default_str();
+    command.add_option("-i,--interval", options.interval, "From one probe to the next (default: 1, or 0 in a sweep)")
+        ->type_name("SECONDS");
+    command.add_option("-W,--timeout", options.timeout, "How long to wait for each reply")
+        ->type_name("SECONDS")
+        ->capture_default_str();
+    command.add_flag("--sweep", options.sweep, "Find the largest packet that passes, up to --size or 65535")
+        ->excludes(count);
+}
+
+void add_explain_options(CLI::App& command, ExplainOptions& options) {
+    add_packet_options(command, options.packet);
+    CLI::Option* from =
+        command.add_option("--from", options.from, "The interface it arrives on (default: it is the gateway's own)")
+            ->type_name("NAME")
+            ->excludes("--interface");
+    command.add_option("--ttl", options.ttl, "Its TTL or hop limit on arrival")
+        ->check(CLI::Range(0, 255))
+        ->needs(from)
+        ->capture_default_str();
+    CLI::Option* protocol =
+        command.add_option("--protocol", options.protocol, "With --source and the ports, chooses among next hops")
+            ->check(CLI::IsMember({"icmp", "tcp", "udp", "sctp"}));
+    command.add_option("--source-port", options.source_port, "Of TCP, UDP or SCTP")->needs(protocol);
+    command.add_option("--destination-port", options.destination_port, "Of TCP, UDP or SCTP")->needs(protocol);
+}
+
+void add_top_options(CLI::App& command, TopOptions& options) {
+    command.add_option("-i,--interval", options.interval, "From one frame to the next")
+        ->type_name("SECONDS")
+        ->capture_default_str();
+    command.add_option("-c,--count", options.count, "Print so many plain frames; 0 goes on until interrupted")
+        ->capture_default_str();
 }
 
 Exit dispatch(int argc, char** argv) {
@@ -76,6 +127,27 @@ Exit dispatch(int argc, char** argv) {
     add_instance_option(show_command);
     show_command->add_flag("--json", json, "Write JSON");
     show_command->callback([&] { status = show(topic, instance, json); });
+
+    TopOptions view;
+    CLI::App* top_command = app.add_subcommand("top", "Watch a running gateway's rates, drops and workers");
+    add_top_options(*top_command, view);
+    add_instance_option(top_command);
+    top_command->add_flag("--json", json, "Write one JSON object a line for each frame");
+    top_command->callback([&] { status = watch_top(view, instance, json); });
+
+    PingOptions echo;
+    CLI::App* ping_command = app.add_subcommand("ping", "Send echo requests from the gateway, or find a size limit");
+    add_ping_options(*ping_command, echo);
+    add_instance_option(ping_command);
+    ping_command->add_flag("--json", json, "Write JSON");
+    ping_command->callback([&] { status = probe_with_ping(echo, instance, json); });
+
+    ExplainOptions imagined;
+    CLI::App* explain_command = app.add_subcommand("explain", "Tell which way a packet would take, or why none");
+    add_explain_options(*explain_command, imagined);
+    add_instance_option(explain_command);
+    explain_command->add_flag("--json", json, "Write JSON");
+    explain_command->callback([&] { status = explain(imagined, instance, json); });
 
     QueryOptions asked;
     CLI::App* query_command = app.add_subcommand("query", "Ask a port, or its subnet administrator");

@@ -1,7 +1,9 @@
 subdir('decode')
 subdir('doctor')
+subdir('top')
 
 cli_sources = files(
   'answers.cpp', 'check.cpp', 'decode.cpp', 'doctor.cpp', 'fabric_commands.cpp', 'load_config.cpp', 'main.cpp',
   'rping.cpp', 'run.cpp', 'show.cpp')
-cli_dependencies = [control, decode, doctor, dependency('CLI11', include_type: 'system')]
+cli_sources += files('explain.cpp', 'interruption.cpp', 'packet_request.cpp', 'ping.cpp', 'top.cpp')
+cli_dependencies = [control, decode, doctor, top, dependency('CLI11', include_type: 'system')]

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "cli/answers.hpp"
+#include "cli/interruption.hpp"
 #include "lib/base/text.hpp"
 #include "lib/net/address.hpp"
 
@@ -13,22 +14,12 @@ namespace {
 
 constexpr std::chrono::milliseconds watch_interval{50};
 
-volatile std::sig_atomic_t is_interrupted = 0;
-
-/// The first signal asks for the report. The second ends the process, in case the gateway does not answer.
-void catch_interruptions() {
-    struct sigaction action{};
-    action.sa_handler = [](int /*signal*/) { is_interrupted = 1; };
-    action.sa_flags = static_cast<int>(SA_RESETHAND);
-    sigaction(SIGINT, &action, nullptr);
-    sigaction(SIGTERM, &action, nullptr);
-}
-
 Result<Json> run_to_end(const std::string& instance, const Json& run) {
-    catch_interruptions();
-    while (is_interrupted == 0) {
+    // The first signal asks for the report. The second ends the process, in case the gateway does not answer.
+    catch_interruptions({SIGINT, SIGTERM}, true);
+    while (!is_interrupted()) {
         const auto state = ask(instance, {{"rping", "watch"}, {"run", run}}, "rping");
-        if (!state && is_interrupted == 0) {
+        if (!state && !is_interrupted()) {
             return state;
         }
         if (!state || state->value("ended", true)) {

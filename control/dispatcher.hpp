@@ -3,6 +3,7 @@
 
 #include "control/ip/host.hpp"
 #include "control/network.hpp"
+#include "control/probe/pinger.hpp"
 #include "dataplane/dataplane.hpp"
 #include "dataplane/ip/reassembly.hpp"
 
@@ -12,6 +13,8 @@ class Dispatcher {
 public:
     /// `on_port_news` is called when a port may have an event to report.
     Dispatcher(EventLoop& loop, Dataplane& dataplane, Network& network, std::function<void()> on_port_news);
+
+    Pinger& pinger() { return pinger_; }
 
 private:
     void poll();
@@ -29,6 +32,7 @@ private:
     const Interfaces& interfaces_;
     Neighbors& neighbors_;
     Responder responder_;
+    Pinger pinger_;
     Host host_;
     Reassembly reassembly_;
     std::uint64_t packets_seen_ = 0;

@@ -34,6 +34,7 @@ public:
     const Network& network() const { return network_; }
     Network& network() { return network_; }
     RpingService& rping() { return *rping_; }
+    Pinger& pinger() { return dispatcher_.pinger(); }
 
 private:
     Gateway(const config::Config& config, EventLoop& loop, std::unique_ptr<Eal> eal);

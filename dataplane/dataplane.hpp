@@ -35,6 +35,7 @@ public:
     void stop();
 
     Tables& tables() { return tables_; }
+    const Tables& tables() const { return tables_; }
     Channel& channel() { return channel_; }
     std::size_t worker_count() const { return workers_.size(); }
     Worker& worker(std::size_t index) { return *workers_.at(index); }

@@ -41,6 +41,8 @@ lib = declare_dependency(
       'net/ip_checks.cpp',
       'net/ip_packet.cpp',
       'net/link_address.cpp',
+      'ping/echo.cpp',
+      'ping/sweep.cpp',
       'rc/header.cpp',
       'rc/parameters.cpp',
       'rc/rate_control.cpp',

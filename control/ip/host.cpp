@@ -1,5 +1,6 @@
 #include "control/ip/host.hpp"
 
+#include "control/probe/pinger.hpp"
 #include "lib/neighbor/discovery.hpp"
 
 namespace isthmus {
@@ -18,6 +19,9 @@ std::optional<Drop> Host::receive(const Ingress& ingress, const IpPacket& packet
     }
     if (packet.is_fragment) {
         return Drop::reassembly_failed;
+    }
+    if (pinger_.take(ingress.interface, packet)) {
+        return std::nullopt;
     }
     if (is_discovery(packet)) {
         return responder_.on_discovery(ingress, packet);

@@ -50,6 +50,7 @@ public:
     void on_port_event(PortEvent event) override;
 
     PathHolder& paths() { return paths_; }
+    const PathRecord* path_of(const Station& station) const { return paths_.record_of(station); }
     const Connections& connections() const { return paths_.connections(); }
     std::uint16_t datagram_mtu() const { return attachment_.mtu; }
     Qpn qpn() const { return attachment_.queue_pair->qpn(); }

@@ -29,6 +29,10 @@ public:
     /// A station that speaks from another LID than its path's has moved.
     void on_heard(const Station& station, Lid source);
     Lid lid_of(const Station& station) const;
+    /// Null if it is not known.
+    const PathRecord* record_of(const Station& station) const {
+        return path_to({station.entry, key_of(station).second});
+    }
 
     /// Asks for every path again. The old ones are used until the answers come.
     void refresh();

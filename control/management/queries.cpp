@@ -30,20 +30,6 @@ Result<Source> find_source(const Gateway& gateway, std::size_t port, std::option
     return fail("on RoCE the answer comes from an interface's settings, and the port has none in this partition");
 }
 
-Row describe(const AddressVector& to, Pkey pkey, std::uint16_t mtu) {
-    const bool native = to.lid != Lid{};
-    return {{"gid", to_string(to.gid)},
-            {"pkey", pkey.as_full_member().value},
-            {"lid", native ? Row(to.lid.value) : Row()},
-            {"mac", native ? Row() : Row(to_string(to.mac))},
-            {"mtu", mtu},
-            {"rate", native ? Row(to.rate.gigabits()) : Row()},
-            {"service_level", to.service_level},
-            {"traffic_class", to.traffic_class},
-            {"hop_limit", to.hop_limit},
-            {"answered_by", native ? "subnet-administrator" : "local"}};
-}
-
 Row describe(const PortInfo& port, const SaSession& session) {
     Row pkeys = Row::array();
     for (const Pkey pkey : port.pkeys) {
@@ -71,7 +57,7 @@ void query_path(const Source& source, const Gid& destination, const RowAnswer& a
     source.administrator.query_path(
         {station ? station->entry : source.entry, destination, source.pkey},
         [answer, pkey = source.pkey](const Result<PathRecord>& result) {
-            answer(result.map([&](const PathRecord& path) { return describe(path.destination, pkey, path.mtu); }));
+            answer(result.map([&](const PathRecord& path) { return describe_path(path.destination, pkey, path.mtu); }));
         });
 }
 
@@ -80,13 +66,27 @@ void query_group(const Source& source, const Gid& mgid, const RowAnswer& answer)
                                      [answer, mgid, pkey = source.pkey](const Result<GroupRecord>& result) {
                                          answer(result.map([&](const GroupRecord& group) {
                                              Row row{{"mgid", to_string(mgid)}, {"qkey", group.qkey.value}};
-                                             row.update(describe(group.destination, pkey, group.mtu));
+                                             row.update(describe_path(group.destination, pkey, group.mtu));
                                              return row;
                                          }));
                                      });
 }
 
 }  // namespace
+
+Row describe_path(const AddressVector& to, Pkey pkey, std::uint16_t mtu) {
+    const bool native = to.lid != Lid{};
+    return {{"gid", to_string(to.gid)},
+            {"pkey", pkey.as_full_member().value},
+            {"lid", native ? Row(to.lid.value) : Row()},
+            {"mac", native ? Row() : Row(to_string(to.mac))},
+            {"mtu", mtu},
+            {"rate", native ? Row(to.rate.gigabits()) : Row()},
+            {"service_level", to.service_level},
+            {"traffic_class", to.traffic_class},
+            {"hop_limit", to.hop_limit},
+            {"answered_by", native ? "subnet-administrator" : "local"}};
+}
 
 void run_query(const Gateway& gateway, const Query& query, const RowAnswer& answer) {
     const std::vector<config::Port>& ports = gateway.config().ports;

@@ -7,6 +7,8 @@
 
 namespace isthmus {
 
+struct AddressVector;
+
 using RowAnswer = std::function<void(const Result<Row>&)>;
 
 struct Query {
@@ -15,6 +17,8 @@ struct Query {
     std::optional<IpAddress> target;  // absent: the port itself, or the broadcast group
     std::optional<Pkey> pkey;         // absent: that of the port's first interface
 };
+
+Row describe_path(const AddressVector& to, Pkey pkey, std::uint16_t mtu);
 
 /// Answers once, now or from the event loop.
 void run_query(const Gateway& gateway, const Query& query, const RowAnswer& answer);

@@ -7,21 +7,6 @@
 namespace isthmus {
 namespace {
 
-Row describe(const rping::Distribution& times) {
-    if (times.count() == 0) {
-        return {};
-    }
-    const auto at = [&](unsigned percent) {
-        return std::chrono::duration<double, std::micro>{times.percentile(percent)}.count();
-    };
-    return {{"samples", times.count()},
-            {"min", at(0)},
-            {"p50", at(50)},
-            {"p90", at(90)},
-            {"p99", at(99)},
-            {"max", at(100)}};
-}
-
 Row describe(const RpingService::Job& job) {
     const RpingRun& run = *job.run;
     const RpingRun::Settings& settings = run.settings();
@@ -36,8 +21,8 @@ Row describe(const RpingService::Job& job) {
             {"count", settings.count != 0 ? Row(settings.count) : Row()},
             {"completed", run.client().completed()},
             {"retransmissions", run.retransmissions()},
-            {"round_trip_us", describe(run.client().round_trips())},
-            {"iteration_us", describe(run.client().iterations())},
+            {"round_trip_us", describe_times(run.client().round_trips())},
+            {"iteration_us", describe_times(run.client().iterations())},
             {"error", outcome ? Row() : Row(outcome.error().message)}};
 }
 
@@ -61,6 +46,21 @@ Result<Row> start(RpingService& service, const Row& request) {
 }
 
 }  // namespace
+
+Row describe_times(const rping::Distribution& times) {
+    if (times.count() == 0) {
+        return {};
+    }
+    const auto at = [&](unsigned percent) {
+        return std::chrono::duration<double, std::micro>{times.percentile(percent)}.count();
+    };
+    return {{"samples", times.count()},
+            {"min", at(0)},
+            {"p50", at(50)},
+            {"p90", at(90)},
+            {"p99", at(99)},
+            {"max", at(100)}};
+}
 
 Result<Row> answer_rping(RpingService& service, const Row& request) {
     const std::string action = text_in(request, "rping");

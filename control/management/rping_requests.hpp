@@ -3,10 +3,14 @@
 
 #include "control/management/topics.hpp"
 #include "lib/base/result.hpp"
+#include "lib/rping/distribution.hpp"
 
 namespace isthmus {
 
 class RpingService;
+
+/// In microseconds. Null without a sample.
+Row describe_times(const rping::Distribution& times);
 
 /// See docs/rping.md. The field names of the answers are promises.
 Result<Row> answer_rping(RpingService& service, const Row& request);

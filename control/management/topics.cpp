@@ -4,6 +4,7 @@
 
 #include "control/gateway.hpp"
 #include "control/ipoib/ipoib_link.hpp"
+#include "control/management/topic_parts.hpp"
 #include "dataplane/verbs/verbs_port.hpp"
 
 namespace isthmus {
@@ -101,14 +102,6 @@ Row describe(const ReliablePair::Statistics& statistics) {
             {"rate_limit", statistics.rate_limit == 0 ? Row() : Row(statistics.rate_limit)}};
 }
 
-/// The name of a GID entry on the interface's port.
-Row gid_name(const Gateway& gateway, const Interface& interface, GidIndex entry) {
-    const std::vector<GidIndex>& indexes = gateway.ports()[interface.port].gids;
-    const auto found = std::ranges::find(indexes, entry);
-    return found == indexes.end() ? Row()
-                                  : Row(gateway.config().ports[interface.port].gids[found - indexes.begin()].name);
-}
-
 void add_traffic(const Dataplane& dataplane, InterfaceId interface, const std::string& direction,
                  Traffic InterfaceCounters::* member, Row& row) {
     std::uint64_t packets = 0;
@@ -130,6 +123,13 @@ Row subscriptions_of(const Interface& interface) {
         groups.push_back(to_string(group));
     }
     return groups;
+}
+
+Row gid_name(const Gateway& gateway, const Interface& interface, GidIndex entry) {
+    const std::vector<GidIndex>& indexes = gateway.ports()[interface.port].gids;
+    const auto found = std::ranges::find(indexes, entry);
+    return found == indexes.end() ? Row()
+                                  : Row(gateway.config().ports[interface.port].gids[found - indexes.begin()].name);
 }
 
 void list_ports(const Gateway& gateway, const RowSink& emit) {
@@ -244,24 +244,26 @@ void list_gids(const Gateway& gateway, const RowSink& emit) {
     }
 }
 
-void list_routes(const Gateway& gateway, const RowSink& emit) {
+Row describe_route(const Gateway& gateway, const Routes::Key& key, const Routes::Route& route) {
     constexpr std::array types{"local", "broadcast", "connected", "static", "learned"};
-    const auto& vrfs = gateway.network().vrfs();
+    Row hops = Row::array();
+    for (const NextHop& hop : route.hops->hops) {
+        hops.push_back(
+            {{"interface", gateway.network().interfaces()[hop.interface].name}, {"via", text_or_null(hop.via)}});
+    }
+    return {{"vrf", gateway.network().vrfs().at(key.vrf)},
+            {"to", to_string(key.to)},
+            {"type", types.at(static_cast<std::size_t>(route.type))},
+            {"metric", route.metric},
+            {"active", route.published != nullptr},
+            {"next_hops", hops}};
+}
+
+void list_routes(const Gateway& gateway, const RowSink& emit) {
     for (const auto& [key, route] : gateway.network().routes().all()) {
-        if (!vrfs.contains(key.vrf)) {
-            continue;  // an underlay's
+        if (gateway.network().vrfs().contains(key.vrf)) {  // the others are the underlays'
+            emit(describe_route(gateway, key, route));
         }
-        Row hops = Row::array();
-        for (const NextHop& hop : route.hops->hops) {
-            hops.push_back(
-                {{"interface", gateway.network().interfaces()[hop.interface].name}, {"via", text_or_null(hop.via)}});
-        }
-        emit({{"vrf", vrfs.at(key.vrf)},
-              {"to", to_string(key.to)},
-              {"type", types.at(static_cast<std::size_t>(route.type))},
-              {"metric", route.metric},
-              {"active", route.published != nullptr},
-              {"next_hops", hops}});
     }
 }
 

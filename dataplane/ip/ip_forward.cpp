@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "dataplane/ip/equal_cost.hpp"
 #include "dataplane/ip/stages.hpp"
 #include "dataplane/worker/worker.hpp"
 #include "lib/net/checksum.hpp"
@@ -34,8 +35,7 @@ namespace {
 }
 
 [[gnu::noinline]] const NextHop& choose_by_flow(const NextHopGroup& route, const Packet& packet) {
-    // The high bits, because the low ones choose the underlay's path.
-    return route.hops[std::uint64_t{flow_hash(packet.type, head_of(packet.mbuf))} * route.hops.size() >> 32];
+    return route.hops[hop_of_flow(flow_hash(packet.type, head_of(packet.mbuf)), route.hops.size())];
 }
 
 const NextHop& choose_hop(const NextHopGroup& route, const Packet& packet) {
