@@ -5,6 +5,7 @@ subdir('dataplane')
 subdir('decode')
 subdir('doctor')
 subdir('lib')
+subdir('probe')
 subdir('rping')
 
 unit_programs = []

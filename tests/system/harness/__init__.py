@@ -13,5 +13,5 @@ nowhere by its drop counter, or by a later packet that overtook it.
     namespace    namespaces, veths and Linux hosts      roce      framings, the ICRC and group addresses
     gateway      the process and its `show` commands    peers     scripted stations on Ethernet and IPoIB
     lab          owns all of these, and cleans up       site      a gateway between scripted peers
-                                                        network   two gateways between Linux hosts
+    probes       `isthmus ping` and `explain`           network   two gateways between Linux hosts
 """
