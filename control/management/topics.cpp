@@ -4,6 +4,7 @@
 
 #include "control/ipoib/ipoib_link.hpp"
 #include "control/management/cursor.hpp"
+#include "control/management/topic_parts.hpp"
 #include "control/statistics.hpp"
 #include "dataplane/verbs/verbs_port.hpp"
 
@@ -102,14 +103,6 @@ Row describe(const ReliablePair::Statistics& statistics) {
             {"rate_limit", statistics.rate_limit == 0 ? Row() : Row(statistics.rate_limit)}};
 }
 
-/// The name of a GID entry on the interface's port.
-Row gid_name(const Gateway& gateway, const Interface& interface, GidIndex entry) {
-    const std::vector<GidIndex>& indexes = gateway.ports()[interface.port].gids;
-    const auto found = std::ranges::find(indexes, entry);
-    return found == indexes.end() ? Row()
-                                  : Row(gateway.config().ports[interface.port].gids[found - indexes.begin()].name);
-}
-
 void add_traffic(const std::string& direction, const TrafficTotal& traffic, Row& row) {
     row[direction + "_packets"] = traffic.packets;
     row[direction + "_bytes"] = traffic.bytes;
@@ -135,6 +128,13 @@ Row subscriptions_of(const Interface& interface) {
         groups.push_back(to_string(group));
     }
     return groups;
+}
+
+Row gid_name(const Gateway& gateway, const Interface& interface, GidIndex entry) {
+    const std::vector<GidIndex>& indexes = gateway.ports()[interface.port].gids;
+    const auto found = std::ranges::find(indexes, entry);
+    return found == indexes.end() ? Row()
+                                  : Row(gateway.config().ports[interface.port].gids[found - indexes.begin()].name);
 }
 
 void list_ports(const Gateway& gateway, const RowSink& emit) {
@@ -247,24 +247,26 @@ void list_gids(const Gateway& gateway, const RowSink& emit) {
     }
 }
 
-void list_routes(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
+Row describe_route(const Gateway& gateway, const Routes::Key& key, const Routes::Route& route) {
     constexpr std::array types{"local", "broadcast", "connected", "static", "learned"};
-    const auto& vrfs = gateway.network().vrfs();
+    Row hops = Row::array();
+    for (const NextHop& hop : route.hops->hops) {
+        hops.push_back(
+            {{"interface", gateway.network().interfaces()[hop.interface].name}, {"via", text_or_null(hop.via)}});
+    }
+    return {{"vrf", gateway.network().vrfs().at(key.vrf)},
+            {"to", to_string(key.to)},
+            {"type", types.at(static_cast<std::size_t>(route.type))},
+            {"metric", route.metric},
+            {"active", route.published != nullptr},
+            {"next_hops", hops}};
+}
+
+void list_routes(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
     for (const auto& [key, route] : cursor.next_of(gateway.network().routes().all())) {
-        if (!vrfs.contains(key.vrf)) {
-            continue;  // an underlay's
+        if (gateway.network().vrfs().contains(key.vrf)) {  // the others are the underlays'
+            emit(describe_route(gateway, key, route));
         }
-        Row hops = Row::array();
-        for (const NextHop& hop : route.hops->hops) {
-            hops.push_back(
-                {{"interface", gateway.network().interfaces()[hop.interface].name}, {"via", text_or_null(hop.via)}});
-        }
-        emit({{"vrf", vrfs.at(key.vrf)},
-              {"to", to_string(key.to)},
-              {"type", types.at(static_cast<std::size_t>(route.type))},
-              {"metric", route.metric},
-              {"active", route.published != nullptr},
-              {"next_hops", hops}});
     }
 }
 

@@ -6,6 +6,7 @@ subdir('dataplane')
 subdir('decode')
 subdir('doctor')
 subdir('lib')
+subdir('probe')
 subdir('rping')
 
 unit_programs = []
