@@ -3,6 +3,7 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/listener.h>
+#include <poll.h>
 
 #include <algorithm>
 
@@ -24,6 +25,12 @@ bool is_freed(bufferevent* connection) {
     bufferevent_event_cb on_event = nullptr;
     bufferevent_getcb(connection, nullptr, nullptr, &on_event, nullptr);
     return on_event == nullptr;
+}
+
+/// Altogether: one that has only finished sending may still read.
+bool has_hung_up(bufferevent* connection) {
+    pollfd state{.fd = bufferevent_getfd(connection)};
+    return poll(&state, 1, 0) == 1;
 }
 
 void throw_out(bufferevent* connection) {
@@ -84,7 +91,8 @@ void Doorkeeper::look() {
     clients_.remove_if([](const Client& client) { return is_freed(client.connection.get()); });
     for (auto client = clients_.begin(); client != clients_.end();) {
         const bool is_in_the_way = clients_.size() > most_ && now >= client->arrived + stay_in_a_crowd;
-        if (client->deadline && (is_in_the_way || now >= *client->deadline)) {
+        if (client->deadline ? is_in_the_way || now >= *client->deadline
+                             : is_in_the_way && has_hung_up(client->connection.get())) {
             throw_out(client->connection.get());
             client = clients_.erase(client);
         } else {

@@ -20,7 +20,7 @@ public:
     bufferevent* admit(int descriptor);
     /// It is the client's turn again, to send or to read.
     void wait_for(bufferevent* client);
-    /// The client waits for us, so it may stay.
+    /// The client waits for us, so it may stay for as long as it lives.
     void excuse(bufferevent* client);
     /// Closes the sockets of freed connections at once, and not at the next round.
     void look_soon() { timer_.fire_in({}); }

@@ -103,6 +103,16 @@ def test_crowd_of_stalled_clients_makes_room(site, sent):
     wait_until(lambda: descriptors(site.gateway) <= before, "the clients' sockets are closed")
 
 
+def test_clients_that_die_while_they_wait_make_room_and_living_ones_stay(site):
+    request = json.dumps({"ping": site.host.address[4], "timeout_ms": 10000}).encode() + b"\n"
+    with management_client(site.gateway, request) as living:
+        living.shutdown(socket.SHUT_WR)
+        for _ in range(MOST_CLIENTS):
+            management_client(site.gateway, request).close()
+        assert ask(site, b'{"show":"workers"}\n')["workers"]
+        assert not is_dropped(living)
+
+
 def test_crowd_of_good_clients_is_served_in_turn(site):
     with ExitStack() as stack:
         crowd = [stack.enter_context(management_client(site.gateway, b'{"show":"workers"}\n'))

@@ -13,7 +13,9 @@ from harness.network import Network
 from harness.roce import Framing
 from harness.site import Site, underlay_address
 from harness.waiting import wait_for_value, wait_until
+from scripted_cm import ScriptedCm, ipoib_private, ipoib_service
 from scripted_host import NO_RECORDS
+from scripted_rc import ScriptedConnection
 from scripted_sa import from_sa
 from scripted_site import ScriptedSite
 
@@ -147,6 +149,24 @@ def test_retransmissions_outlast_their_connection_and_links_are_followed(lab):
     near.namespace.ip("link set fabric down")
     wait_for_value(lambda: scrape(gateway).values("isthmus_port_up", "port"), {"lan": 1, "fabric": 0})
     wait_for_value(lambda: scrape(gateway).values("isthmus_interface_up", "interface"), {"eth0": 1, "ib0": 0})
+
+
+def test_connections_are_counted_and_listed_and_their_failure_is_counted(lab):
+    site = Site(lab)
+    neighbors = {address: "80" + site.node.link_address[2:] for address in site.node.address.values()}
+    gateway = start(site, {"interfaces": {"ib0": {"mode": "connected", "neighbors": neighbors}}}).gateway
+    ScriptedConnection(site.node, ack_timeout=14)
+    site.host.send(site.host.udp(site.node.address[4]))  # and the node never acknowledges it
+    wait_for_value(lambda: scrape(gateway).values("isthmus_rc_failures_total", "cause"),
+                   {"retries_exceeded": 1, "rnr_retries_exceeded": 0, "other": 0})
+    wait_for_value(lambda: scrape(gateway)("isthmus_rc_connections"), 0)
+    assert scrape(gateway)("isthmus_rc_retransmissions_total") > 0
+
+    cm, count = ScriptedCm(site.node), 130  # more than a slice of `show`
+    qpns = [cm.connect(ipoib_service(site.node.gateway_qpn), private=ipoib_private(0x100 + number))[1].qpn
+            for number in range(count)]
+    assert scrape(gateway)("isthmus_rc_connections") == count
+    assert [row["qpn"] for row in gateway.show("connections")] == qpns
 
 
 def test_prometheus_scrapes_it_and_loads_the_rules(lab, site):
