@@ -132,18 +132,18 @@ def test_subnet_administrator_is_measured(infiniband):
     wait_for_value(lambda: scrape(site.gateway)("isthmus_sa_silent"), 0)
 
 
-def test_retransmissions_outlast_their_connection_and_links_are_followed(lab):
-    network = Network.back_to_back(lab, "ports: {fabric: {rping-server: true}}")
-    near = network.near
-    near.namespace.ip("link set lo up")
-    near.configure("{metrics: {}, ports: {fabric: {faults: {loss: 5%, congestion: 50%}}}}")
+def test_congestion_is_counted_and_links_are_followed(lab):
+    network = Network.back_to_back(lab, "{metrics: {}, ports: {fabric: {rping-server: true}}}")
+    near, far = network.ends
+    near.configure("{metrics: {}, ports: {fabric: {faults: {congestion: 100%}}}}")
+    for end in network.ends:
+        end.namespace.ip("link set lo up")
     gateway = network.start().near.gateway
-    result = isthmus("rping", underlay_address(Framing.V2_IPV4, 2), "--port", "fabric", "-C", 10, "-S", 65535,
-                     "--instance", gateway.name, "--json", check=True)
+    isthmus("rping", underlay_address(Framing.V2_IPV4, 2), "--port", "fabric", "-C", 2, "--instance", gateway.name,
+            check=True)
     metrics = scrape(gateway)
-    assert metrics("isthmus_rc_retransmissions_total", port="fabric") >= json.loads(result.stdout)["rping"][
-        "retransmissions"] > 0
-    assert metrics("isthmus_rc_tx_cnps_total", port="fabric") > 0
+    assert metrics("isthmus_rc_tx_cnps_total") > metrics("isthmus_rc_rx_cnps_total") == 0
+    wait_until(lambda: scrape(far.gateway)("isthmus_rc_rx_cnps_total"), "a notification arrives")
 
     assert metrics.values("isthmus_port_up", "port") == {"lan": 1, "fabric": 1}
     near.namespace.ip("link set fabric down")
@@ -151,7 +151,7 @@ def test_retransmissions_outlast_their_connection_and_links_are_followed(lab):
     wait_for_value(lambda: scrape(gateway).values("isthmus_interface_up", "interface"), {"eth0": 1, "ib0": 0})
 
 
-def test_connections_are_counted_and_listed_and_their_failure_is_counted(lab):
+def test_connections_are_counted_and_their_retries_outlast_them(lab):
     site = Site(lab)
     neighbors = {address: "80" + site.node.link_address[2:] for address in site.node.address.values()}
     gateway = start(site, {"interfaces": {"ib0": {"mode": "connected", "neighbors": neighbors}}}).gateway
