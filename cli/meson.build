@@ -1,7 +1,9 @@
 subdir('decode')
 subdir('doctor')
+subdir('top')
 
 cli_sources = files(
-  'answers.cpp', 'check.cpp', 'decode.cpp', 'doctor.cpp', 'fabric_commands.cpp', 'load_config.cpp', 'main.cpp',
-  'reload.cpp', 'rping.cpp', 'run.cpp', 'show.cpp')
-cli_dependencies = [control, decode, doctor, dependency('CLI11', include_type: 'system')]
+  'answers.cpp', 'check.cpp', 'decode.cpp', 'doctor.cpp', 'explain.cpp', 'fabric_commands.cpp', 'interruption.cpp',
+  'load_config.cpp', 'main.cpp', 'packet_request.cpp', 'ping.cpp', 'reload.cpp', 'rping.cpp', 'run.cpp', 'show.cpp',
+  'top.cpp')
+cli_dependencies = [control, decode, doctor, top, dependency('CLI11', include_type: 'system')]

@@ -66,7 +66,15 @@ Exit run(const std::string& config_file, const std::string& log_level) {
     }
     log::set_level(log_level);
     const Result<> served = serve(std::move(*config));
-    return served ? Exit::good : complain(served.error().message, Exit::failed);
+
+    if (!served && log::is_journal()) {
+        log::error("{}", served.error().message);  // so that it has its priority
+    }
+    log::flush();
+    if (served) {
+        return Exit::good;
+    }
+    return log::is_journal() ? Exit::failed : complain(served.error().message, Exit::failed);
 }
 
 }  // namespace isthmus::cli

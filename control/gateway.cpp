@@ -6,6 +6,7 @@
 
 #include "control/config/load.hpp"
 #include "control/log.hpp"
+#include "control/metrics/server.hpp"
 #include "control/reload/changes.hpp"
 #include "control/reload/reloader.hpp"
 #include "control/rping/rping_service.hpp"
@@ -71,6 +72,7 @@ Result<std::unique_ptr<Gateway>> Gateway::start(config::Config config, EventLoop
         return tl::unexpected(errors.front());
     }
     const config::Cpus default_cpus = config::default_cpus();
+    log::set_subjects(config.ports.size() + config.interfaces.size());
     auto eal = Eal::start(eal_settings(config));
     if (!eal) {
         return failure_of(eal);
@@ -148,7 +150,9 @@ Result<> Gateway::build() {
         return network_.open_fabrics(config_)
             .and_then([&] { return network_.plan(config_, blueprint); })
             .map([&](Network::Plan&& plan) { network_.apply(std::move(plan)); })
-            .and_then([&] { return rping_->start_servers(); });
+            .and_then([&] { return rping_->start_servers(); })
+            .and_then([&] { return MetricsServer::listen(loop_, *this, config_); })
+            .map([&](std::unique_ptr<MetricsServer> server) { metrics_ = std::move(server); });
     });
 }
 
@@ -160,13 +164,35 @@ Result<> Gateway::reload(config::Config next, const Blueprint& blueprint, bool d
     if (!plan) {
         return failure_of(plan);
     }
+    if (const Result<> moved = move_metrics(next, dry_run); !moved) {
+        return moved;
+    }
     list_changes(config_, network_, *plan, report);
     if (!dry_run) {
+        log::set_subjects(next.ports.size() + next.interfaces.size());
         network_.apply(std::move(*plan));
         config_ = std::move(next);
         loop_.run_posted();  // what can be answered locally is, before the reload is
     }
     return {};
+}
+
+// The last step of a reload that can fail. On its own port number the old server would be in the new one's way.
+Result<> Gateway::move_metrics(const config::Config& next, bool dry_run) {
+    const bool keeps_port = next.metrics && config_.metrics && next.metrics->port == config_.metrics->port;
+    if ((next.metrics == config_.metrics && (metrics_ || !next.metrics)) || (keeps_port && dry_run)) {
+        return {};
+    }
+    if (keeps_port) {
+        metrics_.reset();
+    }
+    auto server = MetricsServer::listen(loop_, *this, next);
+    if (!server && keeps_port) {
+        metrics_ = MetricsServer::listen(loop_, *this, config_).value_or(nullptr);
+    } else if (server && !dry_run) {
+        metrics_ = std::move(*server);
+    }
+    return server ? Result<>{} : failure_of(server);
 }
 
 void Gateway::log_event(std::size_t index, PortEvent event) const {
@@ -219,6 +245,7 @@ void Gateway::poll_ports() {
     if (const std::string error = Eal::take_error(); started_ && !error.empty()) {
         log::warning("DPDK: {}", error);
     }
+    log::report_omissions();
     port_timer_.fire_in(port_poll_interval);
 }
 

@@ -9,6 +9,7 @@
 
 namespace isthmus {
 
+class MetricsServer;
 class Reloader;
 class RpingService;
 struct ReloadReport;
@@ -42,10 +43,12 @@ public:
     Reloader& reloader() { return *reloader_; }
     const Reloader& reloader() const { return *reloader_; }
     RpingService& rping() { return *rping_; }
+    Pinger& pinger() { return dispatcher_.pinger(); }
 
 private:
     Gateway(config::Config config, EventLoop& loop, std::unique_ptr<Eal> eal);
     Result<> build();
+    Result<> move_metrics(const config::Config& next, bool dry_run);
     void poll_ports();
     void receive_mads(FabricPort& port);
     void log_event(std::size_t index, PortEvent event) const;
@@ -67,6 +70,7 @@ private:
     Trigger load_timer_;
     std::optional<Instant> stop_by_;
     bool started_ = false;
+    std::unique_ptr<MetricsServer> metrics_;
     std::unique_ptr<Reloader> reloader_;  // its thread reads the rest
 };
 

@@ -1,10 +1,14 @@
 subdir('config')
 
+configure_file(output: 'version.hpp', configuration: {'ISTHMUS_VERSION': '"@0@"'.format(meson.project_version())})
+
 control_dependencies = [
   config,
   dataplane,
   json,
   dependency('libevent_core', include_type: 'system'),
+  dependency('libevent_extra', include_type: 'system'),
+  dependency('prometheus-cpp-core', include_type: 'system'),
   dependency('spdlog', include_type: 'system'),
 ]
 
@@ -17,6 +21,7 @@ control = declare_dependency(
       'connection/manager.cpp',
       'connection/ways.cpp',
       'dispatcher.cpp',
+      'doorkeeper.cpp',
       'event_loop.cpp',
       'fabric.cpp',
       'gateway.cpp',
@@ -33,13 +38,19 @@ control = declare_dependency(
       'ipoib/paths.cpp',
       'link/ethernet_link.cpp',
       'log.cpp',
+      'logging/outlet.cpp',
+      'logging/throttle.cpp',
       'management/client.cpp',
       'management/instance.cpp',
+      'management/probe_requests.cpp',
       'management/queries.cpp',
       'management/requests.cpp',
       'management/rping_requests.cpp',
       'management/server.cpp',
       'management/topics.cpp',
+      'metrics/families.cpp',
+      'metrics/scrape.cpp',
+      'metrics/server.cpp',
       'neighbor/announcer.cpp',
       'neighbor/neighbors.cpp',
       'neighbor/responder.cpp',
@@ -47,6 +58,8 @@ control = declare_dependency(
       'network_change.cpp',
       'network_plan.cpp',
       'ports.cpp',
+      'probe/pinger.cpp',
+      'probe/way.cpp',
       'reload/changes.cpp',
       'reload/reloader.cpp',
       'reload/restarts.cpp',

@@ -53,7 +53,9 @@ public:
     void set_has_own_qkey(bool has_own_qkey);
 
     PathHolder& paths() { return paths_; }
+    const PathRecord* path_of(const Station& station) const { return paths_.record_of(station); }
     const Connections& connections() const { return paths_.connections(); }
+    Groups::Statistics group_statistics() const;
     std::uint16_t datagram_mtu() const { return attachment_.mtu; }
     Qpn qpn() const { return attachment_.queue_pair->qpn(); }
     SubnetAdministrator& administrator() const { return *attachment_.administrator; }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "dataplane/ip/equal_cost.hpp"
 #include "dataplane/ip/stages.hpp"
 #include "dataplane/worker/worker.hpp"
 #include "lib/net/checksum.hpp"
@@ -18,6 +19,12 @@ namespace {
         worker.drop(packet.mbuf, Drop::not_for_us);
     } else if (route == nullptr) {
         worker.reject(packet, Drop::no_route, IcmpError::no_route);
+    } else if (route->kind == NextHopGroup::Kind::blackhole) {
+        worker.drop(packet.mbuf, Drop::route_blackhole);
+    } else if (route->kind == NextHopGroup::Kind::unreachable) {
+        worker.reject(packet, Drop::route_unreachable, IcmpError::host_unreachable);
+    } else if (route->kind == NextHopGroup::Kind::prohibit) {
+        worker.reject(packet, Drop::route_prohibit, IcmpError::prohibited);
     } else if (route->kind != NextHopGroup::Kind::forward) {
         worker.drop(packet.mbuf, Drop::not_forwarded);
     } else if (packet.type == EtherType::ipv6) {
@@ -28,8 +35,7 @@ namespace {
 }
 
 [[gnu::noinline]] const NextHop& choose_by_flow(const NextHopGroup& route, const Packet& packet) {
-    // The high bits, because the low ones choose the underlay's path.
-    return route.hops[std::uint64_t{flow_hash(packet.type, head_of(packet.mbuf))} * route.hops.size() >> 32];
+    return route.hops[hop_of_flow(flow_hash(packet.type, head_of(packet.mbuf)), route.hops.size())];
 }
 
 const NextHop& choose_hop(const NextHopGroup& route, const Packet& packet) {

@@ -8,6 +8,7 @@ from signal import SIGHUP
 
 import pytest
 
+from clients import METRICS_PORT, scrape
 from harness import packets
 from harness.churn import random_changes, unbroken_flows
 from harness.environment import CPUS, isthmus
@@ -285,6 +286,28 @@ def test_requests_at_the_same_time_are_all_answered_and_apply_the_change_once(si
         results = list(pool.map(lambda options: site.gateway.ask_to_reload(*options), [[], ["--dry-run"]] * 4))
     assert [result.returncode for result in results] == [0] * 8
     assert len(site.gateway.show("routes", type="static")) == 1
+
+
+def test_metrics_endpoint_comes_moves_and_goes_and_counts_reloads(lab):
+    def listening():
+        return [line.split()[3] for line in site.namespace.run("ss", "-Hltn").stdout.splitlines()]
+
+    site = Site(lab).start()
+    site.namespace.ip("link set lo up")
+    assert site.gateway.reload("metrics: {}") == ["change setting metrics"]
+    before = state_of(site.gateway)
+    site.gateway.edit(ROUTE, "metrics: {address: 192.0.2.99}")
+    result = site.gateway.ask_to_reload()
+    assert result.returncode == FAILED and "cannot listen" in result.stderr and state_of(site.gateway) == before
+    metrics = scrape(site.gateway)
+    assert metrics.values("isthmus_reloads_total", "result") == {"applied": 1, "failed": 1}
+    assert metrics("isthmus_last_reload_failed") == 1
+    site.gateway.reload("metrics: {address: 0.0.0.0}")
+    assert listening() == [f"0.0.0.0:{METRICS_PORT}"] and scrape(site.gateway)("isthmus_last_reload_failed") == 0
+    site.gateway.edit("metrics: {port: 9999}")
+    assert site.gateway.ask_to_reload("--dry-run").returncode == 0 and listening() == [f"0.0.0.0:{METRICS_PORT}"]
+    site.gateway.reload()
+    assert listening() == []
 
 
 def test_sighup_reloads_and_logs_what_came_of_it(lab):

@@ -1,10 +1,12 @@
 # Each folder adds {name: [sources, dependencies]}.
 unit_tests = {}
 subdir('config')
+subdir('control')
 subdir('dataplane')
 subdir('decode')
 subdir('doctor')
 subdir('lib')
+subdir('probe')
 subdir('rping')
 
 unit_programs = []
