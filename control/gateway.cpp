@@ -149,14 +149,19 @@ Result<> Gateway::build() {
         const Blueprint blueprint = draw_blueprint(config_, identities_of(ports_));
         return network_.open_fabrics(config_)
             .and_then([&] { return network_.plan(config_, blueprint); })
-            .map([&](Network::Plan&& plan) { network_.apply(std::move(plan)); })
+            .map([&](Network::Plan&& plan) {
+                network_.apply(config_, plan);
+                while (network_.change_routes(plan)) {
+                }
+            })
             .and_then([&] { return rping_->start_servers(); })
             .and_then([&] { return MetricsServer::listen(loop_, *this, config_); })
             .map([&](std::unique_ptr<MetricsServer> server) { metrics_ = std::move(server); });
     });
 }
 
-Result<> Gateway::reload(config::Config next, const Blueprint& blueprint, bool dry_run, ReloadReport& report) {
+Result<Network::Plan> Gateway::reload(config::Config next, const Blueprint& blueprint, bool dry_run,
+                                      ReloadReport& report) {
     if (stop_by_) {
         return fail("the gateway is stopping");
     }
@@ -165,16 +170,16 @@ Result<> Gateway::reload(config::Config next, const Blueprint& blueprint, bool d
         return failure_of(plan);
     }
     if (const Result<> moved = move_metrics(next, dry_run); !moved) {
-        return moved;
+        return failure_of(moved);
     }
-    list_changes(config_, network_, *plan, report);
+    list_changes(config_, next, network_, *plan, report);
     if (!dry_run) {
         log::set_subjects(next.ports.size() + next.interfaces.size());
-        network_.apply(std::move(*plan));
+        network_.apply(next, *plan);
         config_ = std::move(next);
         loop_.run_posted();  // what can be answered locally is, before the reload is
     }
-    return {};
+    return plan;
 }
 
 // The last step of a reload that can fail. On its own port number the old server would be in the new one's way.

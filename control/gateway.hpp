@@ -29,8 +29,9 @@ public:
     /// Leaves the fabrics, as far as they answer soon, and then stops the loop.
     void stop();
 
-    /// Changes to a configuration that needs no restart, wholly or not at all, and lists the changes.
-    Result<> reload(config::Config next, const Blueprint& blueprint, bool dry_run, ReloadReport& report);
+    /// Changes to a configuration that needs no restart, wholly or not at all, and lists the changes. Unless it is a
+    /// dry run, the caller goes on with Network::change_routes().
+    Result<Network::Plan> reload(config::Config next, const Blueprint& blueprint, bool dry_run, ReloadReport& report);
 
     /// Without its routes. A reload replaces it, so keep no reference into it.
     const config::Config& config() const { return config_; }

@@ -30,7 +30,7 @@ control = declare_dependency(
       'infiniband/sa_session.cpp',
       'ip/host.cpp',
       'ip/interface.cpp',
-      'ip/route_difference.cpp',
+      'ip/route_change.cpp',
       'ip/routes.cpp',
       'ipoib/connections.cpp',
       'ipoib/groups.cpp',

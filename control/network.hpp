@@ -1,7 +1,7 @@
 // The gateway's interfaces, routes and neighbours, kept in step with the links and with the configuration.
 #pragma once
 
-#include "control/ip/route_difference.hpp"
+#include "control/ip/route_change.hpp"
 #include "control/neighbor/announcer.hpp"
 #include "control/neighbor/neighbors.hpp"
 #include "control/ports.hpp"
@@ -18,14 +18,10 @@ public:
     /// Of interfaces, and of VRFs: those that can be configured, the underlays, and room for the ones that rest.
     static constexpr std::size_t most_ids = 16384;
 
-    /// The way from the network as it is to a blueprint. It holds until the event loop next turns.
-    struct Plan {
-        const config::Config& config;
+    /// The way from the network as it is to a blueprint, which must outlive it.
+    struct Plan : Places {
         const Blueprint& blueprint;
-        // For each of the blueprint's, unless it has to be made.
-        std::vector<std::optional<std::size_t>> vrfs;
-        std::vector<std::optional<InterfaceId>> interfaces;
-        RouteDifference routes;
+        RouteChange routes;
     };
 
     Network(EventLoop& loop, Dataplane& dataplane, std::vector<OpenPort>& ports);
@@ -37,7 +33,10 @@ public:
     Result<> open_fabrics(const config::Config& config);
     /// Changes nothing. Whatever can go wrong does so here, so apply() cannot fail. Starting is a change from nothing.
     Result<Plan> plan(const config::Config& config, const Blueprint& blueprint) const;
-    void apply(Plan plan);
+    /// In the same turn of the event loop. The routes are left to change_routes().
+    void apply(const config::Config& config, Plan& plan);
+    /// A slice of them. False when the plan has been carried out, and another may be made.
+    bool change_routes(Plan& plan) { return plan.routes.advance(routes_, plan); }
     /// The last one that was applied, without its routes.
     const Blueprint& blueprint() const { return blueprint_; }
 
@@ -79,8 +78,8 @@ private:
     void on_link_change(const Interface& interface);
 
     // network_plan.cpp
-    Result<> check_room(const Plan& plan) const;
-    Result<> check_queue_pairs(const Plan& plan) const;
+    Result<> check_room(const Places& places) const;
+    Result<> check_queue_pairs(const config::Config& config, const Blueprint& blueprint, const Places& places) const;
 
     // network_change.cpp
     void add_vrfs(Plan& plan);
@@ -91,7 +90,6 @@ private:
     std::unique_ptr<Link> make_link(const Interface& interface, const Blueprint::Interface& drawn);
     void change_interface(Interface& interface, const Blueprint::Interface& before, const Blueprint::Interface& drawn);
     void set_addresses(Interface& interface, const std::vector<Prefix>& addresses);
-    void change_routes(const Plan& plan);
 
     Dataplane& dataplane_;
     Services services_;

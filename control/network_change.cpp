@@ -49,16 +49,15 @@ int rank_of(const Blueprint::Interface& drawn) {
 
 // Links go before others come, as those may need their VLANs, QPNs and partitions. Meanwhile the routes through them
 // stay, so that their packets do not leak to a shorter prefix.
-void Network::apply(Plan plan) {
-    const config::NeighborCache& cache = plan.config.neighbor_cache;
+void Network::apply(const config::Config& config, Plan& plan) {
+    const config::NeighborCache& cache = config.neighbor_cache;
     neighbors_.configure({cache.size, cache.reachable_time, cache.retransmit_time, cache.stale_time});
     add_vrfs(plan);
     remove_interfaces(plan);
     for (const auto& [port, fabric] : fabrics_) {
-        fabric->set_entries(plan.config.ports[port].gids);
+        fabric->set_entries(config.ports[port].gids);
     }
     add_interfaces(plan);
-    change_routes(plan);
     remove_vrfs(plan);
     blueprint_ = {plan.blueprint.vrfs, plan.blueprint.interfaces};
 }
@@ -218,21 +217,6 @@ void Network::set_addresses(Interface& interface, const std::vector<Prefix>& add
     }
     if (interface.link->is_up()) {
         announcer_.start(interface.id);
-    }
-}
-
-// All come before any goes, so an address that has a route before and after has one throughout.
-void Network::change_routes(const Plan& plan) {
-    for (const std::size_t position : plan.routes.added) {
-        const Blueprint::Route& route = plan.blueprint.routes[position];
-        std::vector<NextHop> hops;
-        for (const config::NextHop& hop : route.next_hops) {
-            hops.push_back(routes_.next_hop(plan.interfaces[hop.interface].value(), hop.via));
-        }
-        routes_.add(plan.vrfs[route.vrf].value(), route.to, route.type, route.metric, std::move(hops));
-    }
-    for (const Routes::Table::const_iterator route : plan.routes.removed) {
-        routes_.remove(route);
     }
 }
 

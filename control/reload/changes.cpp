@@ -44,20 +44,20 @@ std::vector<std::string_view> link_keys(const Blueprint::Link& before, const Blu
 
 class Lister {
 public:
-    Lister(const Network& network, const Network::Plan& plan, ReloadReport& report)
-        : network_(network), plan_(plan), report_(report) {}
+    Lister(const config::Config& next, const Network& network, const Network::Plan& plan, ReloadReport& report)
+        : next_(next), network_(network), plan_(plan), report_(report) {}
 
     void settings(const config::Config& running) {
         using config::Config;
         for (const std::string_view key : differing_keys<Config>(
-                 running, plan_.config,
+                 running, next_,
                  {{"neighbor-cache", differ_in<&Config::neighbor_cache>}, {"metrics", differ_in<&Config::metrics>}})) {
             note("change", "setting", [&] { return std::string{key}; });
         }
     }
 
     void vrfs(const config::Config& running) {
-        compare("vrf", "", index_by(running.vrfs, &config::Vrf::name), index_by(plan_.config.vrfs, &config::Vrf::name),
+        compare("vrf", "", index_by(running.vrfs, &config::Vrf::name), index_by(next_.vrfs, &config::Vrf::name),
                 [&](const std::string& name, const config::Vrf* before, const config::Vrf* after) {
                     if (before->kernel_table != after->kernel_table) {
                         note("change", "vrf", [&] { return name + ": kernel-table"; });
@@ -101,7 +101,7 @@ public:
                    (vrf != "default" ? " in VRF " + vrf : "");
         };
         const Blueprint& blueprint = plan_.blueprint;
-        for (const Routes::Table::const_iterator removed : plan_.routes.removed) {
+        for (const Routes::Table::const_iterator removed : plan_.routes.removed()) {
             const Routes::Key& key = removed->first;
             const Routes::Route& route = removed->second;
             if (route.type == RouteType::configured && network_.vrfs().contains(key.vrf)) {
@@ -111,7 +111,7 @@ public:
                 });
             }
         }
-        for (const std::size_t position : plan_.routes.added) {
+        for (const std::size_t position : plan_.routes.added()) {
             const Blueprint::Route& route = blueprint.routes[position];
             if (route.type == RouteType::configured && !blueprint.vrfs[route.vrf].is_underlay) {
                 note("add", "route", [&] {
@@ -199,6 +199,7 @@ private:
         compare("subscription", place, before.multicast, after.multicast);
     }
 
+    const config::Config& next_;
     const Network& network_;
     const Network::Plan& plan_;
     ReloadReport& report_;
@@ -206,13 +207,13 @@ private:
 
 }  // namespace
 
-void list_changes(const config::Config& running, const Network& network, const Network::Plan& plan,
-                  ReloadReport& report) {
-    Lister lister{network, plan, report};
+void list_changes(const config::Config& running, const config::Config& next, const Network& network,
+                  const Network::Plan& plan, ReloadReport& report) {
+    Lister lister{next, network, plan, report};
     lister.settings(running);
     lister.vrfs(running);
     for (std::size_t port = 0; port < running.ports.size(); ++port) {
-        lister.entries(running.ports[port], plan.config.ports[port]);
+        lister.entries(running.ports[port], next.ports[port]);
     }
     lister.interfaces();
     lister.routes();

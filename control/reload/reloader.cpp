@@ -64,6 +64,7 @@ Reloader::Reloader(EventLoop& loop, Gateway& gateway, config::Cpus default_cpus)
     : gateway_(gateway),
       default_cpus_(std::move(default_cpus)),
       port_identities_(identities_of(gateway.ports())),
+      slice_timer_(loop, [this] { change_routes(); }),
       reader_(loop, 1) {}
 
 void Reloader::request(bool dry_run, Answer answer) {
@@ -83,7 +84,7 @@ void Reloader::begin_next() {
     }
     current_ = std::move(waiting_.front());
     waiting_.pop_front();
-    reader_.submit([this] { return [this, reading = std::make_shared<Reading>(read())] { finish(*reading); }; });
+    reader_.submit([this] { return [this, reading = std::make_shared<Reading>(read())] { on_read(reading); }; });
 }
 
 Reloader::Reading Reloader::read() const {
@@ -111,16 +112,32 @@ Reloader::Reading Reloader::read() const {
     return reading;
 }
 
-void Reloader::finish(Reading& reading) {
-    const auto [dry_run, answers] = *std::exchange(current_, std::nullopt);
-    ReloadReport& report = reading.report;
-    if (reading.config) {
-        if (const Result<> done = gateway_.reload(std::move(*reading.config), reading.blueprint, dry_run, report)) {
+void Reloader::on_read(std::shared_ptr<Reading> reading) {
+    reading_ = std::move(reading);
+    auto& [config, blueprint, report, plan] = *reading_;
+    const bool dry_run = current_->dry_run;
+    if (config) {
+        if (auto made = gateway_.reload(std::move(*config), blueprint, dry_run, report)) {
             report.outcome = dry_run ? Outcome::planned : Outcome::applied;
+            plan.emplace(std::move(*made));
         } else {
-            report.errors.push_back(done.error().message);
+            report.errors.push_back(made.error().message);
         }
     }
+    change_routes();
+}
+
+void Reloader::change_routes() {
+    if (reading_->report.outcome == Outcome::applied && gateway_.network().change_routes(*reading_->plan)) {
+        slice_timer_.fire_in({});
+    } else {
+        finish();
+    }
+}
+
+void Reloader::finish() {
+    const auto [dry_run, answers] = *std::exchange(current_, std::nullopt);
+    const ReloadReport& report = reading_->report;
     if (!dry_run) {
         counts_.last_has_failed = report.outcome != Outcome::applied;
         ++(counts_.last_has_failed ? counts_.failed : counts_.applied);
@@ -130,7 +147,7 @@ void Reloader::finish(Reading& reading) {
         answer(report);
     }
     // Giving back what a large file took is slow too, and the allocator would keep it.
-    reader_.submit([routes = std::move(reading.blueprint.routes)]() mutable {
+    reader_.submit([routes = std::move(std::exchange(reading_, nullptr)->blueprint.routes)]() mutable {
         routes = std::vector<Blueprint::Route>{};
         malloc_trim(0);
         return [] {};

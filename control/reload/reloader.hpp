@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/blocking_calls.hpp"
-#include "control/blueprint.hpp"
+#include "control/network.hpp"
 #include "control/reload/report.hpp"
 
 namespace isthmus {
@@ -36,17 +36,22 @@ private:
         std::optional<config::Config> config;  // absent: the report says why
         Blueprint blueprint;
         ReloadReport report;
+        std::optional<Network::Plan> plan;
     };
 
     void begin_next();
     /// On the thread. It reads only what the control thread does not change until the reading is back.
     Reading read() const;
-    void finish(Reading& reading);
+    void on_read(std::shared_ptr<Reading> reading);
+    void change_routes();
+    void finish();
 
     Gateway& gateway_;
     config::Cpus default_cpus_;
     std::vector<Buffer> port_identities_;
     std::optional<Round> current_;
+    std::shared_ptr<Reading> reading_;  // of that round
+    Trigger slice_timer_;
     std::deque<Round> waiting_;  // one of dry runs, and one of the others
     Counts counts_;
     BlockingCalls reader_;

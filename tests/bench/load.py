@@ -6,6 +6,8 @@ Each neighbour has an underlay neighbour of its own on a `roce` port. The routes
 through all of the neighbours. The time runs from starting `isthmus run` until a packet arrives by the last route.
 There are no hugepages, so the memory includes the packet buffers.
 
+The flow form is then reloaded, with one route changed and with all.
+
 It fails if that packet does not arrive. A missed goal is only reported.
 """
 import argparse
@@ -16,6 +18,7 @@ import signal
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -70,7 +73,21 @@ def mebibytes(process, field):
     return int(status.split(f"{field}:")[1].split()[0]) / 1024
 
 
-def measure(version, form, routes):
+def time_reload(site, what):
+    """Meanwhile the control thread is pinged, to see for how long it is ever away."""
+    longest, start = 0, time.perf_counter()
+    with ThreadPoolExecutor(1) as background:
+        reload = background.submit(site.gateway.ask_to_reload)
+        while not reload.done():
+            sent = time.perf_counter()
+            site.host.ping()
+            longest = max(longest, time.perf_counter() - sent)
+    assert reload.result().returncode == 0, reload.result().stderr
+    print(f"  reload of {what}: {time.perf_counter() - start:.2f} s, the slowest ping {1000 * longest:.0f} ms, "
+          f"{mebibytes(site.gateway.process, 'VmHWM'):.0f} MiB at the peak", flush=True)
+
+
+def measure(version, form, routes, reloads):
     """Prints one run, and returns whether it met the goals."""
     with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab:
         site = Site(lab)
@@ -91,6 +108,11 @@ def measure(version, form, routes):
         peak, resident = (mebibytes(gateway.process, field) for field in ("VmHWM", "VmRSS"))
         print(f"IPv{version} {form:5} {gateway.config_path.stat().st_size / 2**20:.0f} MiB of text: {seconds:.2f} s, "
               f"{peak:.0f} MiB at the peak, {resident:.0f} MiB afterwards", flush=True)
+        for what, count in [("one route", 1), ("every route", ROUTES)] if reloads else []:
+            moved = [(prefix, routes[index - 1][1]) for index, (prefix, _) in enumerate(routes[:count])]
+            gateway.edit()
+            write_config(gateway.config_path, version, form, moved + routes[count:])
+            time_reload(site, what)
         return seconds < GOAL_SECONDS and peak < GOAL_MIB
 
 
@@ -107,7 +129,7 @@ def main():
     met = []
     for version in arguments.versions:
         routes = make_routes(version)
-        met += [measure(version, form, routes) for form in arguments.forms]
+        met += [measure(version, form, routes, reloads=form == "flow") for form in arguments.forms]
     print(f"the goals of {GOAL_SECONDS} s and {GOAL_MIB} MiB are {'met' if all(met) else 'missed'}")
     return 0
 

@@ -1,17 +1,17 @@
-#include "control/ip/route_difference.hpp"
+#include "control/ip/route_change.hpp"
 
 #include <algorithm>
 
 namespace isthmus {
 
 // Both sides are sorted, so one walk through each VRF does it.
-RouteDifference compare_routes(const Routes::Table& table, const Blueprint& blueprint,
-                               const std::vector<std::optional<std::size_t>>& vrfs,
-                               const std::vector<std::optional<InterfaceId>>& interfaces) {
+RouteChange::RouteChange(const Routes::Table& table, const Blueprint& blueprint, const Places& places)
+    : blueprint_(blueprint) {
+    const std::vector<std::optional<std::size_t>>& vrfs = places.vrfs;
     const auto is_same = [&](const Routes::Route& present, const Blueprint::Route& wanted) {
         return present.type == wanted.type && present.metric == wanted.metric &&
                std::ranges::equal(present.hops->hops, wanted.next_hops, [&](const auto& hop, const auto& other) {
-                   return hop.interface == interfaces[other.interface] && hop.via == other.via;
+                   return hop.interface == places.interfaces[other.interface] && hop.via == other.via;
                });
     };
     std::map<std::size_t, std::span<const Blueprint::Route>> wanted_in;
@@ -22,7 +22,6 @@ RouteDifference compare_routes(const Routes::Table& table, const Blueprint& blue
         }
     }
 
-    RouteDifference difference;
     std::vector<bool> is_present(blueprint.routes.size());
     for (auto route = table.begin(); route != table.end(); ++route) {
         const auto& [key, present] = *route;
@@ -40,15 +39,33 @@ RouteDifference compare_routes(const Routes::Table& table, const Blueprint& blue
             is_matched = is_matched || is_wanted;
         }
         if (!is_wanted) {
-            difference.removed.push_back(route);
+            removed_.push_back(route);
         }
     }
     for (std::size_t position = 0; position < is_present.size(); ++position) {
         if (!is_present[position]) {
-            difference.added.push_back(position);
+            added_.push_back(position);
         }
     }
-    return difference;
+}
+
+// All come before any goes, so an address that has a route before and after has one throughout.
+bool RouteChange::advance(Routes& routes, const Places& places) {
+    constexpr std::size_t routes_per_slice = 1024;
+    const std::size_t total = added_.size() + removed_.size();
+    for (const std::size_t end = std::min(done_ + routes_per_slice, total); done_ < end; ++done_) {
+        if (done_ >= added_.size()) {
+            routes.remove(removed_[done_ - added_.size()]);
+            continue;
+        }
+        const Blueprint::Route& route = blueprint_.routes[added_[done_]];
+        std::vector<NextHop> hops;
+        for (const config::NextHop& hop : route.next_hops) {
+            hops.push_back(routes.next_hop(places.interfaces[hop.interface].value(), hop.via));
+        }
+        routes.add(places.vrfs[route.vrf].value(), route.to, route.type, route.metric, std::move(hops));
+    }
+    return done_ < total;
 }
 
 }  // namespace isthmus
