@@ -23,7 +23,7 @@ Dispatcher::Dispatcher(EventLoop& loop, Dataplane& dataplane, Network& network, 
       interfaces_(network.interfaces()),
       neighbors_(network.neighbors()),
       responder_(dataplane.channel(), neighbors_),
-      host_(dataplane.channel(), dataplane.tables(), interfaces_, neighbors_, responder_),
+      host_(dataplane.channel(), dataplane.tables(), interfaces_, neighbors_, responder_, network.host_stack()),
       reassembly_(dataplane.channel().drops()),
       timer_(loop, [this] { poll(); }),
       bell_(Trigger::when_readable(loop, dataplane.channel().bell().descriptor(), [this] {

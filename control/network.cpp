@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "control/connection/manager.hpp"
+#include "control/host/host_interface.hpp"
+#include "control/host/kernel_routes.hpp"
 #include "control/infiniband/fabric_administrator.hpp"
 #include "control/ipoib/ipoib_link.hpp"
 #include "control/roce/kernel_underlay.hpp"
@@ -100,6 +102,28 @@ Result<> Network::build() {
         }
     }
     add_routes();
+    return open_host_stack();
+}
+
+Result<> Network::open_host_stack() {
+    for (const config::Interface& configured : config_.interfaces) {
+        if (const std::string& name = configured.host_interface; !name.empty()) {
+            auto opened = HostInterface::open(host_stack_, name);
+            if (!opened) {
+                return tl::unexpected(error_at(config_, configured.position, "host interface " + name, opened.error()));
+            }
+            host_interfaces_.emplace_back(std::move(*opened))->follow(*interfaces_.find(configured.name));
+        }
+    }
+    for (std::size_t index = 0; index < config_.vrfs.size(); ++index) {
+        if (const config::Vrf& vrf = config_.vrfs[index]; vrf.kernel_table) {
+            auto opened = KernelRoutes::open(host_stack_, routes_, *vrf.kernel_table, index);
+            if (!opened) {
+                return tl::unexpected(error_at(config_, vrf.position, "VRF " + vrf.name, opened.error()));
+            }
+            kernel_routes_.push_back(std::move(*opened));
+        }
+    }
     return {};
 }
 
@@ -425,6 +449,9 @@ void Network::on_link_change(const Interface& interface) {
         announcer_.start(interface.id);
     }
     routes_.reselect();
+    if (HostInterface* const host = host_stack_.find(interface.id)) {
+        host->follow(interface);
+    }
 }
 
 }  // namespace isthmus

@@ -1,6 +1,7 @@
 // The gateway's interfaces, routes and neighbours, built from the configuration and kept in step with the links.
 #pragma once
 
+#include "control/host/host_stack.hpp"
 #include "control/ip/routes.hpp"
 #include "control/neighbor/announcer.hpp"
 #include "control/neighbor/neighbors.hpp"
@@ -50,6 +51,7 @@ public:
     Connector* connector(std::size_t port) const;
     Routes& routes() { return routes_; }
     const Routes& routes() const { return routes_; }
+    const HostStack& host_stack() const { return host_stack_; }
     Neighbors& neighbors() { return neighbors_; }
     const Neighbors& neighbors() const { return neighbors_; }
 
@@ -68,6 +70,7 @@ private:
     void activate(const Interface& interface);
     void add_neighbors(const Interface& interface, const config::Interface& configured);
     void add_routes();
+    Result<> open_host_stack();
     void publish(const Interface& interface);
     void on_link_change(const Interface& interface);
 
@@ -83,6 +86,9 @@ private:
     Announcer announcer_;
     std::map<std::size_t, std::string> vrfs_;
     std::size_t next_vrf_;
+    HostStack host_stack_{services_, interfaces_};
+    std::vector<std::unique_ptr<HostInterface>> host_interfaces_;
+    std::vector<std::unique_ptr<KernelRoutes>> kernel_routes_;
 };
 
 }  // namespace isthmus

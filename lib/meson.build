@@ -50,6 +50,7 @@ lib = declare_dependency(
       'roce/group_address.cpp',
       'roce/kernel_gids.cpp',
       'route/prefix_trie.cpp',
+      'route/table_mirror.cpp',
       'rping/client.cpp',
       'rping/distribution.cpp',
       'rping/server.cpp',

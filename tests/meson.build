@@ -21,7 +21,7 @@ if python.found()
       is_parallel: suite not in ['system', 'appliance', 'benchmark'],
       timeout: 1800)
   endforeach
-  foreach name : ['cold-start', 'connections', 'load']
+  foreach name : ['cold-start', 'connections', 'learning', 'load']
     benchmark(name, python,
       args: ['-B', files('bench' / name.underscorify() + '.py')],
       env: {'ISTHMUS': isthmus.full_path()},

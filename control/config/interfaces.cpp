@@ -219,6 +219,7 @@ std::vector<Key<InterfaceDraft, Interface>> all_keys() {
         {"addresses", read_addresses, [](Printer& out, const Interface& interface) { out.list(interface.addresses); }},
         {"neighbors", read_neighbors, [](Printer& out, const Interface& interface) { out.put(interface.neighbors); }},
         {"multicast", read_multicast, [](Printer& out, const Interface& interface) { out.list(interface.multicast); }},
+        {"host-interface", read_host_interface, print_host_interface},
     };
     const auto ipoib = ipoib_keys();
     keys.insert(keys.begin() + 1, ipoib.begin(), ipoib.end());  // they depend on the port, and the MTU on them

@@ -7,6 +7,7 @@ config = declare_dependency(
       'cpus.cpp',
       'faults.cpp',
       'gids.cpp',
+      'host.cpp',
       'interfaces.cpp',
       'ipoib.cpp',
       'keys.cpp',

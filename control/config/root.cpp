@@ -34,21 +34,17 @@ void read_eal(const Value& value, Draft& draft) {
 
 void read_vrfs(const Value& value, Draft& draft) {
     for (const Value& entry : draft.vrf_names.declare(value)) {
-        const Section no_keys{entry, {}, {}};
-        if (entry.key().text() != draft.config.vrfs.front().name) {
+        const bool is_default = entry.key().text() == draft.config.vrfs.front().name;
+        if (!is_default) {
             draft.config.vrfs.push_back({.name = std::string{entry.key().text()}});
             draft.vrfs.emplace_back();
         }
+        read_vrf_keys(entry, is_default ? 0 : draft.config.vrfs.size() - 1, draft);
     }
 }
 
 void print_vrfs(Printer& out, const Config& config) {
-    out.map([&] {
-        for (const Vrf& vrf : config.vrfs) {
-            out.key(vrf.name);
-            out.map([] {});
-        }
-    });
+    out.by_name(config.vrfs, [&](const Vrf& vrf) { print_vrf_keys(out, vrf); });
 }
 
 const Keys<Draft, Config> keys{

@@ -44,6 +44,13 @@ void add_default_gid(PortDraft& draft);
 void read_gids(const Value& value, PortDraft& draft);
 void print_gids(Printer& out, const Port& port);
 
+// host.cpp
+void read_host_interface(const Value& value, InterfaceDraft& draft);
+void print_host_interface(Printer& out, const Interface& interface);
+/// The keys of Config::vrfs[index].
+void read_vrf_keys(const Value& value, std::size_t index, Draft& draft);
+void print_vrf_keys(Printer& out, const Vrf& vrf);
+
 // interfaces.cpp
 void read_interfaces(const Value& value, Draft& draft);
 void print_interfaces(Printer& out, const Config& config);

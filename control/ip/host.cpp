@@ -1,5 +1,6 @@
 #include "control/ip/host.hpp"
 
+#include "control/host/host_stack.hpp"
 #include "lib/neighbor/discovery.hpp"
 
 namespace isthmus {
@@ -33,6 +34,9 @@ std::optional<Drop> Host::receive(const Ingress& ingress, const IpPacket& packet
     if (is_echo_request(packet)) {
         return on_echo_request(ingress, packet);
     }
+    if (const HostInterface* const way = machine_.way_in(ingress.interface, packet)) {
+        return machine_.deliver(*way, ingress.interface, packet);
+    }
     if (!packet.destination.is_unicast()) {
         return Drop::not_forwarded;
     }
@@ -41,6 +45,10 @@ std::optional<Drop> Host::receive(const Ingress& ingress, const IpPacket& packet
 }
 
 void Host::report(const Ingress& ingress, const IpPacket& offender, IcmpError error, std::uint16_t mtu) {
+    if (ingress.origin == Origin::local) {
+        machine_.report(ingress.interface, offender, error, mtu);
+        return;
+    }
     const auto source = interfaces_.source_for(ingress.interface, offender.source);
     if (source && may_report(offender)) {
         reply(ingress, offender.source, build_icmp_error(error, offender, *source, ++identification_, mtu));

@@ -6,11 +6,18 @@
 
 namespace isthmus {
 
+class HostStack;
+
 class Host {
 public:
     Host(Channel& channel, const Tables& tables, const Interfaces& interfaces, const Neighbors& neighbors,
-         Responder& responder)
-        : channel_(channel), tables_(tables), interfaces_(interfaces), neighbors_(neighbors), responder_(responder) {}
+         Responder& responder, const HostStack& machine)
+        : channel_(channel),
+          tables_(tables),
+          interfaces_(interfaces),
+          neighbors_(neighbors),
+          responder_(responder),
+          machine_(machine) {}
 
     /// Returns why the packet was of no use.
     std::optional<Drop> receive(const Ingress& ingress, const IpPacket& packet);
@@ -29,6 +36,7 @@ private:
     const Interfaces& interfaces_;
     const Neighbors& neighbors_;
     Responder& responder_;
+    const HostStack& machine_;
     std::uint16_t identification_ = 0;
     Instant refusals_paid_until_;
 };

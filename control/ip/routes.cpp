@@ -19,9 +19,10 @@ Routes::~Routes() {
     }
 }
 
-void Routes::add(std::size_t vrf, const Prefix& to, Type type, std::uint32_t metric, std::vector<NextHop> hops) {
+void Routes::add(std::size_t vrf, const Prefix& to, Type type, std::uint32_t metric, std::vector<NextHop> hops,
+                 NextHopGroup::Kind kind) {
     using Kind = NextHopGroup::Kind;
-    const Kind kind = type == Type::local ? Kind::local : type == Type::broadcast ? Kind::broadcast : Kind::forward;
+    kind = type == Type::local ? Kind::local : type == Type::broadcast ? Kind::broadcast : kind;
     const Key key{static_cast<std::uint16_t>(vrf), to};
     const Route route{type, metric, acquire({kind, std::move(hops)})};
     auto first = routes_.lower_bound(key);
@@ -122,7 +123,9 @@ void Routes::select(Iterator first) {
     const auto last =
         std::find_if(first, routes_.end(), [&](const auto& route) { return route.first != first->first; });
     const auto is_down = [&](const NextHop& hop) { return !interfaces_[hop.interface].link->is_up(); };
-    const auto is_dead = [&](const Route& route) { return std::ranges::all_of(route.hops->hops, is_down); };
+    const auto is_dead = [&](const Route& route) {
+        return !route.hops->hops.empty() && std::ranges::all_of(route.hops->hops, is_down);
+    };
     const auto rank = [&](const auto& candidate) {
         const Route& route = candidate.second;
         const bool forwards = route.type >= Type::connected;

@@ -36,7 +36,9 @@ public:
     Routes(const Services& services, const Interfaces& interfaces);
     ~Routes();
 
-    void add(std::size_t vrf, const Prefix& to, Type type, std::uint32_t metric, std::vector<NextHop> hops);
+    /// A route of a `kind` that discards has no hops.
+    void add(std::size_t vrf, const Prefix& to, Type type, std::uint32_t metric, std::vector<NextHop> hops,
+             NextHopGroup::Kind kind = NextHopGroup::Kind::forward);
     /// To replace a route without a gap, add the new one first.
     void remove(Table::const_iterator route);
     /// The oldest route of the prefix that has this type and metric, if there is one.

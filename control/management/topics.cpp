@@ -244,6 +244,14 @@ void list_gids(const Gateway& gateway, const RowSink& emit) {
     }
 }
 
+Row discard_of(const NextHopGroup& route) {
+    using enum NextHopGroup::Kind;
+    return route.kind == blackhole     ? Row("blackhole")
+           : route.kind == unreachable ? Row("unreachable")
+           : route.kind == prohibit    ? Row("prohibit")
+                                       : Row();
+}
+
 void list_routes(const Gateway& gateway, const RowSink& emit) {
     constexpr std::array types{"local", "broadcast", "connected", "static", "learned"};
     const auto& vrfs = gateway.network().vrfs();
@@ -261,7 +269,8 @@ void list_routes(const Gateway& gateway, const RowSink& emit) {
               {"type", types.at(static_cast<std::size_t>(route.type))},
               {"metric", route.metric},
               {"active", route.published != nullptr},
-              {"next_hops", hops}});
+              {"next_hops", hops},
+              {"discard", discard_of(*route.hops)}});
     }
 }
 

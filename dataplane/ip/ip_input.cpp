@@ -13,8 +13,9 @@ bool admit_special(Worker& worker, Packet& packet, AddressKind source, AddressKi
     } else if (destination == invalid || destination == unspecified) {
         worker.drop(packet.mbuf, Drop::ip_bad_destination);
     } else if (destination == group) {
-        // Only neighbour discovery, IGMP, MLD and IPv6 echo concern us.
-        if (protocol == IpProtocol::icmpv6 || protocol == IpProtocol::hop_by_hop || protocol == IpProtocol::igmp) {
+        // Only neighbour discovery, IGMP, MLD and IPv6 echo concern us, and OSPF a host interface.
+        if (protocol == IpProtocol::icmpv6 || protocol == IpProtocol::hop_by_hop || protocol == IpProtocol::igmp ||
+            protocol == IpProtocol::ospf) {
             ip_local(worker, packet);
         } else {
             worker.drop(packet.mbuf, Drop::not_forwarded);

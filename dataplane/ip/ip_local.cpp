@@ -6,11 +6,25 @@
 namespace isthmus {
 namespace {
 
+/// OSPF, BGP, and BFD over one hop or several.
+bool is_routing_protocol(const IpPacket& ip) {
+    if (ip.is_later_fragment || ip.payload.size() < 2 * sizeof(Be16)) {
+        return false;
+    }
+    const std::uint16_t from = load<Be16>(ip.payload.data()).value();
+    const std::uint16_t to = load<Be16>(&ip.payload[sizeof(Be16)]).value();
+    return ip.protocol == IpProtocol::ospf || (ip.protocol == IpProtocol::tcp && (from == 179 || to == 179)) ||
+           (ip.protocol == IpProtocol::udp && (to == 3784 || to == 4784));
+}
+
 EventClass class_of(const Packet& packet) {
     // A chain does not parse from its first segment, and none of the other classes is that long.
     const auto ip = parse_ip(head_of(packet.mbuf));
     if (ip && is_discovery(*ip)) {
         return EventClass::resolution;
+    }
+    if (ip && is_routing_protocol(*ip)) {
+        return EventClass::routing;
     }
     return ip && is_group_query(*ip) ? EventClass::group_query : EventClass::local;
 }
@@ -18,7 +32,14 @@ EventClass class_of(const Packet& packet) {
 }  // namespace
 
 void ip_local(Worker& worker, const Packet& packet) {
-    worker.punt(class_of(packet), event::Arrived{packet}, packet.mbuf);
+    const EventClass event_class = class_of(packet);
+    const event::Arrived arrived{packet};
+    // Keepalives need a class that no ping or file copy can exhaust. A flood of updates shares the common one.
+    if (event_class != EventClass::routing) {
+        worker.punt(event_class, arrived, packet.mbuf);
+    } else if (worker.tell_control(event_class, arrived, packet.mbuf->nb_segs)) {
+        worker.punt(EventClass::local, arrived, packet.mbuf);
+    }
 }
 
 }  // namespace isthmus

@@ -1,61 +1,17 @@
 #include "dataplane/kernel/netlink.hpp"
 
-#include <libmnl/libmnl.h>
+#include <linux/if.h>
 #include <linux/rtnetlink.h>
 
-#include <algorithm>
-
+#include "dataplane/kernel/attributes.hpp"
 #include "lib/base/format.hpp"
 
 namespace isthmus::kernel {
 namespace {
 
 constexpr std::size_t largest_message = 32768;
-constexpr unsigned deepest_stack = 8;  // of interfaces on interfaces
-
-/// The attributes of a message or of a nest, by type.
-class Attributes {
-public:
-    explicit Attributes(Bytes payload) { mnl_attr_parse_payload(payload.data(), payload.size(), collect, this); }
-    template <class Header>
-    static Attributes behind(const nlmsghdr& message) {
-        const Bytes payload{static_cast<const std::uint8_t*>(mnl_nlmsg_get_payload(&message)),
-                            mnl_nlmsg_get_payload_len(&message)};
-        return Attributes{payload.subspan(std::min<std::size_t>(MNL_ALIGN(sizeof(Header)), payload.size()))};
-    }
-
-    Bytes operator[](unsigned type) const {
-        const auto found = values_.find(type);
-        return found == values_.end() ? Bytes{} : found->second;
-    }
-    template <class T>
-    std::optional<T> get(unsigned type) const {
-        const Bytes value = (*this)[type];
-        return value.size() == sizeof(T) ? std::optional{load<T>(value.data())} : std::nullopt;
-    }
-    std::string text(unsigned type) const {
-        const Bytes value = (*this)[type];
-        return {value.begin(), std::ranges::find(value, 0)};
-    }
-    std::optional<IpAddress> address(unsigned type) const {
-        const auto ipv4 = get<Be32>(type);
-        return ipv4 ? IpAddress::from_ipv4(*ipv4) : get<IpAddress>(type);
-    }
-
-private:
-    static int collect(const nlattr* attribute, void* self) {
-        static_cast<Attributes*>(self)->values_[mnl_attr_get_type(attribute)] = {
-            static_cast<const std::uint8_t*>(mnl_attr_get_payload(attribute)), mnl_attr_get_payload_len(attribute)};
-        return MNL_CB_OK;
-    }
-
-    std::map<unsigned, Bytes> values_;
-};
-
-template <class Header>
-Header header_of(const nlmsghdr& message) {
-    return load<Header>(mnl_nlmsg_get_payload(&message));
-}
+constexpr int route_backlog = 8 << 20;  // bytes; some 20,000 notices
+constexpr unsigned deepest_stack = 8;   // of interfaces on interfaces
 
 std::uint8_t family_of(const IpAddress& address) {
     return address.is_ipv4() ? AF_INET : AF_INET6;
@@ -70,6 +26,15 @@ ndmsg header_for(const NeighborId& neighbor, std::uint8_t flags = 0) {
             .ndm_ifindex = static_cast<int>(neighbor.interface_index),
             .ndm_flags = flags};
 }
+
+ifaddrmsg header_for(unsigned interface_index, const Prefix& address) {
+    return {.ifa_family = family_of(address.address),
+            .ifa_prefixlen = address.length,
+            .ifa_flags = static_cast<std::uint8_t>(address.address.is_ipv4() ? 0 : IFA_F_NODAD),
+            .ifa_index = interface_index};
+}
+
+void read_nothing(const nlmsghdr& /*none comes*/) {}
 
 int call_reader(const nlmsghdr* message, void* reader) {
     (*static_cast<std::function<void(const nlmsghdr&)>*>(reader))(*message);
@@ -96,6 +61,27 @@ Result<Netlink> Netlink::for_neighbor_changes() {
     return open(RTMGRP_NEIGH, SOCK_NONBLOCK);
 }
 
+Result<Netlink> Netlink::for_interface_changes() {
+    return open(RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR, SOCK_NONBLOCK);
+}
+
+Result<Netlink> Netlink::for_route_changes() {
+    auto netlink = open(RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE, SOCK_NONBLOCK);
+    if (!netlink) {
+        return netlink;
+    }
+    // All of these may fail: older kernels have no next-hop objects and list every table, and a smaller buffer only
+    // makes for more listings.
+    int group = RTNLGRP_NEXTHOP;
+    mnl_socket_setsockopt(netlink->socket_.get(), NETLINK_ADD_MEMBERSHIP, &group, sizeof group);
+    int on = 1;
+    mnl_socket_setsockopt(netlink->socket_.get(), NETLINK_GET_STRICT_CHK, &on, sizeof on);
+    if (setsockopt(netlink->descriptor(), SOL_SOCKET, SO_RCVBUFFORCE, &route_backlog, sizeof route_backlog) != 0) {
+        setsockopt(netlink->descriptor(), SOL_SOCKET, SO_RCVBUF, &route_backlog, sizeof route_backlog);
+    }
+    return netlink;
+}
+
 int Netlink::descriptor() const {
     return mnl_socket_get_fd(socket_.get());
 }
@@ -110,13 +96,13 @@ nlmsghdr* Netlink::begin(std::uint16_t type, std::uint16_t flags, const Header& 
     return message;
 }
 
-Result<> Netlink::ask(const nlmsghdr* request, Reader reader) {
+Result<> Netlink::ask(const nlmsghdr* request, Reader reader, int harmless_error) {
     int status = mnl_socket_sendto(socket_.get(), request, request->nlmsg_len) < 0 ? MNL_CB_ERROR : MNL_CB_OK;
     while (status == MNL_CB_OK) {
         const ssize_t size = mnl_socket_recvfrom(socket_.get(), buffer_.data(), buffer_.size());
         status = size < 0 ? MNL_CB_ERROR : mnl_cb_run(buffer_.data(), size, sequence_, 0, call_reader, &reader);
     }
-    return status == MNL_CB_STOP ? Result<>{} : fail("{}", system_cause());
+    return status == MNL_CB_STOP || errno == harmless_error ? Result<>{} : fail("{}", system_cause());
 }
 
 Result<std::map<unsigned, Interface>> Netlink::interfaces() {
@@ -192,12 +178,79 @@ void Netlink::note_use(const NeighborId& neighbor) {
     if (is_stale) {
         request = begin(RTM_NEWNEIGH, NLM_F_ACK | NLM_F_CREATE, header_for(neighbor, NTF_USE));
         put_address(request, NDA_DST, neighbor.address);
-        ask(request, [](const nlmsghdr& /*none comes*/) {});
+        ask(request, read_nothing);
     }
 }
 
+Result<> Netlink::set_up(unsigned interface_index) {
+    const ifinfomsg link{.ifi_index = static_cast<int>(interface_index), .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
+    return ask(begin(RTM_SETLINK, NLM_F_ACK, link), read_nothing);
+}
+
+Result<> Netlink::set_mtu(unsigned interface_index, unsigned mtu) {
+    nlmsghdr* const request = begin(RTM_SETLINK, NLM_F_ACK, ifinfomsg{.ifi_index = static_cast<int>(interface_index)});
+    mnl_attr_put_u32(request, IFLA_MTU, mtu);
+    return ask(request, read_nothing);
+}
+
+Result<> Netlink::forgo_link_local(unsigned interface_index) {
+    nlmsghdr* const request = begin(RTM_SETLINK, NLM_F_ACK, ifinfomsg{.ifi_index = static_cast<int>(interface_index)});
+    nlattr* const families = mnl_attr_nest_start(request, IFLA_AF_SPEC);
+    nlattr* const ipv6 = mnl_attr_nest_start(request, AF_INET6);
+    mnl_attr_put_u8(request, IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE);
+    mnl_attr_nest_end(request, ipv6);
+    mnl_attr_nest_end(request, families);
+    return ask(request, read_nothing, EAFNOSUPPORT);
+}
+
+Result<> Netlink::add_address(unsigned interface_index, const Prefix& address) {
+    nlmsghdr* const request =
+        begin(RTM_NEWADDR, NLM_F_ACK | NLM_F_CREATE | NLM_F_EXCL, header_for(interface_index, address));
+    put_address(request, IFA_LOCAL, address.address);
+    return ask(request, read_nothing, EEXIST);
+}
+
+Result<> Netlink::remove_address(unsigned interface_index, const Prefix& address) {
+    nlmsghdr* const request = begin(RTM_DELADDR, NLM_F_ACK, header_for(interface_index, address));
+    put_address(request, IFA_LOCAL, address.address);
+    return ask(request, read_nothing, EADDRNOTAVAIL);
+}
+
+Result<> Netlink::request_routes(std::uint32_t table) {
+    nlmsghdr* const request = begin(RTM_GETROUTE, NLM_F_DUMP, rtmsg{});
+    mnl_attr_put_u32(request, RTA_TABLE, table);
+    return mnl_socket_sendto(socket_.get(), request, request->nlmsg_len) < 0 ? fail("{}", system_cause()) : Result<>{};
+}
+
+Result<std::size_t> Netlink::receive(const Reader& reader) {
+    int size = static_cast<int>(mnl_socket_recvfrom(socket_.get(), buffer_.data(), buffer_.size()));
+    if (size < 0 && errno != EAGAIN && errno != EINTR) {
+        return fail("{}", errno == ENOBUFS ? "changes came faster than they could be read" : system_cause());
+    }
+    std::size_t count = 0;
+    for (const auto* message = reinterpret_cast<const nlmsghdr*>(buffer_.data()); mnl_nlmsg_ok(message, size);
+         message = mnl_nlmsg_next(message, &size), ++count) {
+        reader(*message);
+    }
+    return count;
+}
+
+bool Netlink::read_interface_changes(const InterfaceWatcher& watcher) {
+    const Reader reader = [&](const nlmsghdr& message) {
+        if (message.nlmsg_type == RTM_NEWLINK) {
+            watcher(header_of<ifinfomsg>(message).ifi_index, std::nullopt);
+        } else if (message.nlmsg_type == RTM_NEWADDR || message.nlmsg_type == RTM_DELADDR) {
+            const auto header = header_of<ifaddrmsg>(message);
+            const auto address = Attributes::behind<ifaddrmsg>(message).address(IFA_ADDRESS);
+            const bool is_new = address && message.nlmsg_type == RTM_NEWADDR;
+            watcher(header.ifa_index, is_new ? std::optional{Prefix{*address, header.ifa_prefixlen}} : std::nullopt);
+        }
+    };
+    return receive(reader).has_value();
+}
+
 void Netlink::read_changes(const NeighborWatcher& watcher) {
-    Reader reader = [&](const nlmsghdr& message) {
+    const Reader reader = [&](const nlmsghdr& message) {
         const auto header = header_of<ndmsg>(message);
         const auto attributes = Attributes::behind<ndmsg>(message);
         const auto address = attributes.address(NDA_DST);
@@ -206,9 +259,7 @@ void Netlink::read_changes(const NeighborWatcher& watcher) {
             watcher({static_cast<unsigned>(header.ndm_ifindex), *address}, mac);
         }
     };
-    if (const ssize_t size = mnl_socket_recvfrom(socket_.get(), buffer_.data(), buffer_.size()); size > 0) {
-        mnl_cb_run(buffer_.data(), size, 0, 0, call_reader, &reader);
-    }
+    receive(reader);
 }
 
 }  // namespace isthmus::kernel

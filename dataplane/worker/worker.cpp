@@ -156,7 +156,7 @@ void Worker::reject(const Packet& packet, Drop reason, IcmpError error, std::uin
     count_drop(reason);
     // Path MTU discovery has a class of its own, so that it works during a scan.
     const EventClass event_class = error == IcmpError::too_big ? EventClass::too_big : EventClass::error;
-    if (packet.origin != Origin::link_unicast ||
+    if (packet.origin == Origin::link_group ||
         tell_control(event_class, event::Undeliverable{packet, error, mtu}, packet.mbuf->nb_segs)) {
         rte_pktmbuf_free(packet.mbuf);
     }

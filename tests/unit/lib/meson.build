@@ -13,6 +13,7 @@ unit_tests += {'lib': [
     'peering_exploration_test.cpp',
     'reliable_test.cpp',
     'sa_test.cpp',
+    'table_mirror_test.cpp',
     'transport_test.cpp',
   ),
   [lib]]}
