@@ -12,6 +12,7 @@ config = declare_dependency(
       'ipoib.cpp',
       'keys.cpp',
       'load.cpp',
+      'metrics.cpp',
       'names.cpp',
       'neighbors.cpp',
       'ports.cpp',

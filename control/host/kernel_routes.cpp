@@ -81,7 +81,6 @@ Result<> KernelRoutes::connect() {
 
 void KernelRoutes::read() {
     if (const Result<> done = feed_->read(mirror_, routes_per_slice); !done) {
-        ++status_.losses;
         start_over(done.error(), listing_delay);
     } else {
         plan();

@@ -20,7 +20,6 @@ public:
         std::size_t skipped = 0;  // they lead through no host interface of the VRF
         bool has_overflowed = false;
         std::uint64_t listings = 0;  // how often the whole table has been read
-        std::uint64_t losses = 0;    // how often notices have been lost
     };
 
     /// Nothing is learned before the event loop's next turn.

@@ -1,6 +1,7 @@
 #include "control/ip/host.hpp"
 
 #include "control/host/host_stack.hpp"
+#include "control/probe/pinger.hpp"
 #include "lib/neighbor/discovery.hpp"
 
 namespace isthmus {
@@ -19,6 +20,9 @@ std::optional<Drop> Host::receive(const Ingress& ingress, const IpPacket& packet
     }
     if (packet.is_fragment) {
         return Drop::reassembly_failed;
+    }
+    if (pinger_.take(ingress.interface, packet)) {
+        return std::nullopt;
     }
     if (is_discovery(packet)) {
         return responder_.on_discovery(ingress, packet);
