@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 constexpr std::size_t routes_per_slice = 256;
 constexpr std::size_t swept_per_slice = 1024;
 
-// Linux tells of a device or an address before it takes their routes away. This also gathers doubts into one listing.
+// Linux tells of a device or an address before it takes their routes away. So no listing settles a fresher doubt.
 constexpr Duration listing_delay = 100ms;
 constexpr Duration retry_delay = 1s;
 
@@ -105,7 +105,7 @@ void KernelRoutes::plan() {
     if (is_waiting_ || mirror_.is_listing()) {
         return;
     }
-    if (mirror_.is_sweeping() || mirror_.is_in_doubt()) {
+    if (mirror_.is_sweeping() || mirror_.take_doubt()) {
         wait(mirror_.is_sweeping() ? Duration{} : listing_delay);
     }
     if (!std::exchange(reported_overflow_, mirror_.has_overflowed()) && mirror_.has_overflowed()) {

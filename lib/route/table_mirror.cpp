@@ -1,7 +1,6 @@
 #include "lib/route/table_mirror.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace isthmus {
 
@@ -57,7 +56,7 @@ void TableMirror::clear() {
 void TableMirror::begin_listing() {
     ++listing_;
     is_listing_ = true;
-    is_in_doubt_ = has_overflowed_ = may_have_gaps_ = listing_differed_ = false;
+    has_overflowed_ = may_have_gaps_ = listing_differed_ = false;
     noticed_.clear();
     sweep_from_.reset();
 }

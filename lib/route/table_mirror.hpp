@@ -6,6 +6,7 @@
 
 #include <map>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "lib/net/address.hpp"
@@ -64,6 +65,8 @@ public:
     void on_removed(const KernelRoute& route);
     /// The table may have changed without a notice.
     void doubt() { is_in_doubt_ = true; }
+    /// Whether it needs a new listing. Each doubt is told once.
+    bool take_doubt() { return std::exchange(is_in_doubt_, false); }
     /// Offers the routes through this device to the sink again.
     void reconsider(unsigned device);
     void clear();
@@ -75,7 +78,6 @@ public:
     /// Looks at `count` routes, and removes those that the listing lacked.
     void sweep(std::size_t count);
 
-    bool is_in_doubt() const { return is_in_doubt_; }
     bool is_listing() const { return is_listing_; }
     bool is_sweeping() const { return sweep_from_.has_value(); }
     /// Whether a route has been left out for lack of room since the last listing began.
@@ -106,7 +108,7 @@ private:
     Entries entries_;
     std::size_t taken_ = 0;
     std::set<unsigned> devices_;
-    bool is_in_doubt_ = true;
+    bool is_in_doubt_ = false;
     bool has_overflowed_ = false;
 
     std::uint32_t listing_ = 0;

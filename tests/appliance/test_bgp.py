@@ -67,7 +67,7 @@ def test_fabric_prefixes_are_announced_only_while_the_fabric_is_up(site):
         return site.birds[11].prefixes("RTS_BGP")
 
     wait_for_value(announced, FABRIC)
-    site.namespace.ip("link set fabric down")
+    site.namespace.ip("link set node down")
     wait_for_value(announced, set())
-    site.namespace.ip("link set fabric up")
+    site.namespace.ip("link set node up")
     wait_for_value(announced, FABRIC)

@@ -1,9 +1,12 @@
 """`kernel-table`: whatever is done to the kernel's table, the gateway's routes follow."""
+from ipaddress import ip_network
 from signal import SIGCONT, SIGSTOP
 
 import pytest
 
+from clients import scrape
 from harness.packets import VERSIONS, IcmpError
+from harness.probes import explain
 from harness.site import lan_addresses
 from harness.waiting import wait_for_value, wait_until
 from routing_site import TABLE, RoutingSite, many_prefixes
@@ -19,7 +22,7 @@ def shared_site(shared_lab):
     site.namespace.ip("link add other up type veth peer name another", "link set another up",
                       "address add 192.168.0.1/24 dev other")
     blue = {"port": "lan", "vlan": 10, "vrf": "blue", "addresses": ["198.18.0.1/24"], "host-interface": "gw-blue"}
-    return site.start({"vrfs": {"blue": {"kernel-table": 70000}}, "interfaces": {"blue0": blue},
+    return site.start({"metrics": {}, "vrfs": {"blue": {"kernel-table": 70000}}, "interfaces": {"blue0": blue},
                        "routes": [{"to": "10.0.0.0/8", "via": B[4], "metric": 50}, {"to": "fd00::/8", "via": B[6]}]})
 
 
@@ -88,46 +91,49 @@ def test_what_the_gateway_cannot_follow_is_skipped(site):
                f"add 10.7.0.0/16 nexthop via 192.168.0.2 nexthop via {A[4]}")
     wait_for_value(lambda: site.learned(vrf="default"), {"10.7.0.0/16": [A[4]]})
     wait_for_value(lambda: site.learned(vrf="blue"), {"10.9.0.0/16": ["blue0"]})
+    assert [scrape(site.gateway)("isthmus_kernel_routes", vrf="default", state=state)
+            for state in ("learned", "skipped")] == [1, 3]
     wait_until(lambda: "are skipped" in site.gateway.log, "the skipped routes are logged")
 
 
 def test_routes_that_the_kernel_removes_silently_go(site):
-    site.namespace.ip(f"nexthop add id 1 via {A[4]} dev gw-eth0", "address add 192.168.1.1/32 dev lo")
-    site.route("add 10.1.0.0/16 via 203.0.113.2", f"add 10.2.0.0/16 nexthop via 203.0.113.2 nexthop via {A[4]}",
-               "add 10.3.0.0/16 nhid 1", f"add 10.4.0.0/16 via {A[4]} src 192.168.1.1")
-    expected = {"10.1.0.0/16": ["203.0.113.2"], "10.2.0.0/16": [A[4], "203.0.113.2"], "10.3.0.0/16": [A[4]],
-                "10.4.0.0/16": [A[4]]}
-    wait_for_value(site.learned, expected)
+    node = site.node.address[4]
+    site.namespace.ip(f"nexthop add id 1 via {A[4]} dev gw-eth0")
+    site.route("add 10.3.0.0/16 nhid 1", f"add 10.4.0.0/16 via {node}")
+    wait_for_value(site.learned, {"10.3.0.0/16": [A[4]], "10.4.0.0/16": [node]})
     site.namespace.ip("nexthop del id 1")
-    del expected["10.3.0.0/16"]
-    wait_for_value(site.learned, expected)
-    site.namespace.ip("address del 192.168.1.1/32 dev lo")
-    wait_for_value(lambda: "10.4.0.0/16" in site.learned(), "10.4.0.0/16" in site.namespace.run(
-        "ip", "route", "show", "table", TABLE).stdout)
+    wait_for_value(site.learned, {"10.4.0.0/16": [node]})
+    site.namespace.ip("address del 203.0.113.1/24 dev gw-ib0")
+    wait_for_value(site.learned, {})
+    wait_until(lambda: "203.0.113.1" in str(site.device("gw-ib0")), "the address is back")
+
+    site.route(f"add 10.1.0.0/16 via {node}", f"add 10.2.0.0/16 nexthop via {node} nexthop via {A[4]}")
+    wait_for_value(site.learned, {"10.1.0.0/16": [node], "10.2.0.0/16": [A[4], node]})
     site.namespace.ip("link set gw-ib0 down")
-    wait_for_value(lambda: site.learned(to="10.1.0.0/16") | site.learned(to="10.2.0.0/16"), {"10.2.0.0/16": [A[4]]})
+    wait_for_value(site.learned, {"10.2.0.0/16": [A[4]]})
     site.namespace.ip("link set gw-ib0 up")
-    wait_for_value(lambda: site.learned(to="10.2.0.0/16"), {"10.2.0.0/16": [A[4], "203.0.113.2"]})
+    wait_for_value(site.learned, {"10.2.0.0/16": [A[4], node]})
 
 
 def test_100000_routes_arrive_although_their_notices_are_lost(lab):
     site = RoutingSite(lab)
     site.route("add blackhole 10.1.0.0/16", "add blackhole 10.2.0.0/16")
-    site.start()
+    gateway = site.start({"metrics": {}}).gateway
     wait_for_value(site.learned, {"10.1.0.0/16": [], "10.2.0.0/16": []})
-    many = {prefix: [A[version]] for version in VERSIONS for prefix in many_prefixes(50_000, version)}
-    site.gateway.process.send_signal(SIGSTOP)
+    before = scrape(gateway)
+    many = [(prefix, A[version]) for version in VERSIONS for prefix in many_prefixes(50_000, version)]
+    gateway.process.send_signal(SIGSTOP)
     try:
-        site.route(*(f"add {prefix} via {via}" for prefix, [via] in many.items()), "del 10.1.0.0/16")
+        site.route(*(f"add {prefix} via {via}" for prefix, via in many), "del 10.1.0.0/16")
     finally:
-        site.gateway.process.send_signal(SIGCONT)
+        gateway.process.send_signal(SIGCONT)
 
-    # The route whose removal was not heard of goes last.
-    def is_gone():
-        site.node.send(site.node.udp("10.1.0.1"))
-        return site.gateway.drops()["no_route"]
+    def rise():
+        return (scrape(gateway) - before)("isthmus_table_entries", table="routes")
 
-    wait_until(is_gone, "the table has been read again")
-    assert "faster than they could be read" in site.gateway.log
-    assert site.learned() == many | {"10.2.0.0/16": []}
-    assert site.router_for(many_prefixes(50_000, 6)[-1].replace("/48", "1")) == 11
+    for step in range(10_000, len(many), 10_000):  # each with a patience of its own
+        wait_until(lambda: rise() >= step, f"{step} routes have arrived")
+    wait_for_value(lambda: [explain(gateway, f"10.{n}.0.1")["reason"] for n in (1, 2)], ["no_route", "route_blackhole"])
+    wait_for_value(rise, len(many) - 1)
+    assert "faster than they could be read" in gateway.log
+    assert {site.router_for(str(ip_network(prefix)[1])) for prefix, _ in many[::2439]} == {11}

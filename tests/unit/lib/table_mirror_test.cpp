@@ -57,21 +57,21 @@ TEST_F(MirrorTest, ReplacesWithoutAGapOrAListing) {
     mirror.on_added(route(1, 2), replacing);
     mirror.on_removed(route(1, 2));
     EXPECT_THAT(calls, ElementsAre("+1@2", "-1", "-1"));
-    EXPECT_FALSE(mirror.is_in_doubt());
+    EXPECT_FALSE(mirror.take_doubt());
 }
 
 TEST_F(MirrorTest, AListingTouchesOnlyWhatDiffers) {
     start_with({route(1), route(2), route(3)});
     list({route(1), route(3, 2), route(4)});
     EXPECT_THAT(calls, ElementsAre("+3@2", "-3", "+4@1", "-2"));
-    EXPECT_FALSE(mirror.is_in_doubt());
+    EXPECT_FALSE(mirror.take_doubt());
 }
 
 TEST_F(MirrorTest, UsesTheFirstOfSiblingsAndAsksWhenOneChanges) {
     list({route(1, 1), route(1, 2)});
     mirror.on_removed(route(1, 1));
     EXPECT_THAT(calls, ElementsAre("+1@1"));
-    EXPECT_TRUE(mirror.is_in_doubt());
+    EXPECT_TRUE(mirror.take_doubt());
 }
 
 TEST_F(MirrorTest, ANoticeOutweighsAListingThatMayBeOlder) {
@@ -81,7 +81,7 @@ TEST_F(MirrorTest, ANoticeOutweighsAListingThatMayBeOlder) {
     mirror.on_added(route(3), alone);
     finish_listing({route(1), route(2)});
     EXPECT_THAT(calls, ElementsAre("+1@2", "-1", "+3@1"));
-    EXPECT_TRUE(mirror.is_in_doubt());
+    EXPECT_TRUE(mirror.take_doubt());
 }
 
 TEST_F(MirrorTest, AListingDoesNotBringBackWhatWasRemovedMeanwhile) {
@@ -98,7 +98,7 @@ TEST_F(MirrorTest, ARouteSurvivesOneListingWithGapsButNotTwo) {
         mirror.on_removed(route(7));
         finish_listing({});
         EXPECT_EQ(mirror.taken(), left);
-        EXPECT_EQ(mirror.is_in_doubt(), left != 0);
+        EXPECT_EQ(mirror.take_doubt(), left != 0);
     }
 }
 
@@ -123,10 +123,10 @@ TEST_F(MirrorTest, StopsAtItsCapacityAndAsksAgainWhenThereIsRoom) {
     EXPECT_TRUE(mirror.has_overflowed());
     EXPECT_EQ(mirror.taken(), capacity);
     for (unsigned number = 0; number < 3; ++number) {
-        EXPECT_FALSE(mirror.is_in_doubt());
+        EXPECT_FALSE(mirror.take_doubt());
         mirror.on_removed(route(number));
     }
-    EXPECT_TRUE(mirror.is_in_doubt());
+    EXPECT_TRUE(mirror.take_doubt());
 }
 
 }  // namespace
