@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 
+#include "cli/capture/options.hpp"
 #include "cli/commands.hpp"
 #include "control/management/requests.hpp"
 #include "lib/base/text.hpp"
@@ -27,6 +28,37 @@ void add_rping_options(CLI::App& command, RpingOptions& options) {
     add_number("-C,--count", options.count, 0, UINT32_MAX, "Iterations; 0 goes on until interrupted");
     add_number("-S,--size", options.size, 1, rping::largest_size, "Bytes to read and write in each");
     add_number("-W,--timeout", options.timeout, 1, UINT16_MAX, "Seconds to wait for each step");
+}
+
+void add_capture_options(CLI::App& command, CaptureOptions& options) {
+    // CLI11 would take a negative number for a large one.
+    const CLI::Range positive{std::int64_t{1}, std::int64_t{INT64_MAX}, "POSITIVE"};
+    const CLI::Validator named{[](const std::string& name) { return name.empty() ? "the name is empty" : ""; }, ""};
+    const auto add_size = [&](const char* name, auto& size, const char* meaning) {
+        return command.add_option(name, size, meaning)
+            ->transform(CLI::AsSizeValue(false).description(""))
+            ->type_name("BYTES");
+    };
+    command.add_option("FILTER", options.filter, "An expression as for tcpdump");
+    CLI::Option* port =
+        command.add_option("--port", options.port, "Capture this port's frames")->type_name("NAME")->check(named);
+    command.add_option("-i,--interface", options.interface, "Capture this interface's IP and ARP packets")
+        ->type_name("NAME")
+        ->check(named)
+        ->excludes(port);
+    command.add_flag("--drops", options.drops,
+                     "Add dropped packets with their reasons; alone, those of the whole gateway");
+    command.add_flag("--only-drops", options.only_drops, "The same, without the other packets");
+    command.add_option("-w,--write", options.file, "Write to this file (default: standard output)")->type_name("FILE");
+    command.add_option("-Q,--direction", options.direction, "Which way")
+        ->check(CLI::IsMember({"in", "out", "inout"}))
+        ->capture_default_str();
+    command.add_option("-c,--count", options.count, "Stop after this many packets")->check(positive);
+    add_size("--max-size", options.max_size, "Stop before the output exceeds this size, such as 100M")->check(positive);
+    command.add_option("-s,--snap-length", options.snap_length, "Keep this many bytes of each packet (default: all)")
+        ->check(CLI::Range(std::int64_t{0}, std::int64_t{capture::longest_snap}));
+    add_size("--buffer-size", options.buffer_size, "Room for packets that are not yet written (default: 16M)")
+        ->check(CLI::Range(capture::smallest_buffer, capture::largest_buffer));
 }
 
 Exit dispatch(int argc, char** argv) {
@@ -108,6 +140,12 @@ Exit dispatch(int argc, char** argv) {
     add_instance_option(rping_command);
     rping_command->add_flag("--json", json, "Write JSON");
     rping_command->callback([&] { status = probe_with_rping(probe, instance, json); });
+
+    CaptureOptions wanted;
+    CLI::App* capture_command = app.add_subcommand("capture", "Write a port's or an interface's packets as pcapng");
+    add_capture_options(*capture_command, wanted);
+    add_instance_option(capture_command);
+    capture_command->callback([&] { status = capture_packets(wanted, instance); });
 
     CLI::App* decode_command = app.add_subcommand("decode", "Decode a capture and verify each packet's ICRC");
     decode_command->add_option("FILE", file, "A pcap or pcapng file, or - for standard input")->required();

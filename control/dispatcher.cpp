@@ -1,5 +1,6 @@
 #include "control/dispatcher.hpp"
 
+#include "dataplane/capture/taps.hpp"
 #include "dataplane/dpdk/mbuf.hpp"
 #include "dataplane/fabric/ib_lab_port.hpp"
 #include "lib/base/overloaded.hpp"
@@ -34,26 +35,22 @@ Dispatcher::Dispatcher(EventLoop& loop, Dataplane& dataplane, Network& network, 
 }
 
 void Dispatcher::poll() {
-    DropCounters& drops = dataplane_.channel().drops();
     const Overloaded dispatch{
-        [&](const event::Arrived& arrived) {
-            if (const auto reason = on_arrived(arrived.packet)) {
-                drops.add(*reason);
-            }
-        },
+        [&](const event::Arrived& arrived) { on_arrived(arrived.packet); },
         [&](const event::Undeliverable& undeliverable) { on_undeliverable(undeliverable); },
         [&](const event::Miss& miss) { on_miss(miss.destination); },
         [&](const event::MadArrived& mad) {
-            const Buffer bytes = copy_from_mbuf(OwnedMbuf{mad.mbuf}.get());
+            const OwnedMbuf mbuf{mad.mbuf};
+            const Buffer bytes = copy_from_mbuf(mbuf.get());
             if (const auto reason = bytes.size() < sizeof(ReceivedMad)
                                         ? Drop::mad_malformed
                                         : network_.on_mad(*mad.port, load<ReceivedMad>(bytes.data()))) {
-                drops.add(*reason);
+                capture::drop_in_control(dataplane_, mbuf.get(), *reason);
             }
         },
         [&](const event::LabStatusArrived& status) {
             if (!status.port->on_status(copy_from_mbuf(OwnedMbuf{status.mbuf}.get()))) {
-                drops.add(Drop::lab_status_malformed);
+                dataplane_.channel().drops().add(Drop::lab_status_malformed);
             }
             on_port_news_();
         },
@@ -81,13 +78,15 @@ bool Dispatcher::workers_were_busy() {
     return std::exchange(packets_seen_, packets) != packets;
 }
 
-std::optional<Drop> Dispatcher::on_arrived(Packet packet) {
+void Dispatcher::on_arrived(Packet packet) {
     const bool in_fragments = Reassembly::is_fragment(packet);
     const OwnedMbuf mbuf{in_fragments ? reassembly_.add(packet) : packet.mbuf};
-    if (!mbuf) {
-        return std::nullopt;
+    if (const auto reason = mbuf ? receive(packet, copy_from_mbuf(mbuf.get()), in_fragments) : std::nullopt) {
+        capture::drop_in_control(dataplane_, mbuf.get(), *reason);
     }
-    const Buffer bytes = copy_from_mbuf(mbuf.get());
+}
+
+std::optional<Drop> Dispatcher::receive(const Packet& packet, Bytes bytes, bool in_fragments) {
     if (packet.type == EtherType::arp) {
         return responder_.on_arp(ingress_of(packet), bytes);
     }

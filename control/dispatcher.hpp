@@ -16,7 +16,8 @@ public:
 private:
     void poll();
     bool workers_were_busy();
-    std::optional<Drop> on_arrived(Packet packet);
+    void on_arrived(Packet packet);
+    std::optional<Drop> receive(const Packet& packet, Bytes bytes, bool in_fragments);
     void on_undeliverable(const event::Undeliverable& event);
     void on_miss(const Destination& destination);
     Ingress ingress_of(const Packet& packet) const {

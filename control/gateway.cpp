@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "control/capture/capture_service.hpp"
 #include "control/log.hpp"
 #include "control/rping/rping_service.hpp"
 #include "dataplane/verbs/verbs_port.hpp"
@@ -97,6 +98,7 @@ Gateway::Gateway(const config::Config& config, EventLoop& loop, std::unique_ptr<
       network_({loop, dataplane_.tables(), dataplane_.channel()}, config, ports_),
       rping_(std::make_unique<RpingService>(loop, *this)),
       dispatcher_(loop, dataplane_, network_, [this] { poll_ports(); }),
+      captures_(std::make_unique<CaptureService>(loop, *this, dataplane_)),
       port_timer_(loop, [this] { poll_ports(); }),
       closing_timer_(loop, [this] { poll_closing(); }),
       load_timer_(loop, [this] { sample_loads(); }) {}

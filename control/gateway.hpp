@@ -9,6 +9,7 @@
 
 namespace isthmus {
 
+class CaptureService;
 class RpingService;
 
 class Gateway {
@@ -34,6 +35,7 @@ public:
     const Network& network() const { return network_; }
     Network& network() { return network_; }
     RpingService& rping() { return *rping_; }
+    CaptureService& captures() { return *captures_; }
 
 private:
     Gateway(const config::Config& config, EventLoop& loop, std::unique_ptr<Eal> eal);
@@ -52,6 +54,7 @@ private:
     Network network_;
     std::unique_ptr<RpingService> rping_;
     Dispatcher dispatcher_;
+    std::unique_ptr<CaptureService> captures_;
     Trigger port_timer_;
     std::vector<std::unique_ptr<Trigger>> port_news_;
     Trigger closing_timer_;

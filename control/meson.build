@@ -13,6 +13,7 @@ control = declare_dependency(
     files(
       'adapter_probe.cpp',
       'blocking_calls.cpp',
+      'capture/capture_service.cpp',
       'connection/manager.cpp',
       'connection/ways.cpp',
       'dispatcher.cpp',
@@ -30,7 +31,9 @@ control = declare_dependency(
       'ipoib/paths.cpp',
       'link/ethernet_link.cpp',
       'log.cpp',
+      'management/capture_requests.cpp',
       'management/client.cpp',
+      'management/enclosure.cpp',
       'management/instance.cpp',
       'management/queries.cpp',
       'management/requests.cpp',

@@ -11,6 +11,10 @@ dataplane_dependencies = [
 dataplane = declare_dependency(
   link_with: static_library('dataplane',
     files(
+      'capture/notes.cpp',
+      'capture/rings.cpp',
+      'capture/sighting.cpp',
+      'capture/taps.cpp',
       'dataplane.cpp',
       'dpdk/eal.cpp',
       'dpdk/mbuf.cpp',

@@ -8,6 +8,7 @@ lib = declare_dependency(
       'base/result.cpp',
       'base/table_memory.cpp',
       'base/text.cpp',
+      'capture/filter.cpp',
       'cm/admission.cpp',
       'cm/ip_addressing.cpp',
       'cm/machine.cpp',

@@ -10,12 +10,12 @@
 
 namespace isthmus {
 
-Result<std::string> ask_gateway(const std::string& instance, const std::string& request) {
+Result<Descriptor> send_request(const std::string& instance, const std::string& request) {
     const auto address = management_address(instance);
     if (!address) {
         return failure_of(address);
     }
-    const Descriptor link{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+    Descriptor link{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
     constexpr timeval patience{.tv_sec = 30};
     setsockopt(link.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     setsockopt(link.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
@@ -26,10 +26,21 @@ Result<std::string> ask_gateway(const std::string& instance, const std::string& 
             instance, std::string_view{address->sun_path}, system_cause());
     }
     const std::string line = request + "\n";
+    if (send(link.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0) {
+        return fail("the gateway did not answer: {}", system_cause());
+    }
+    return link;
+}
+
+Result<std::string> ask_gateway(const std::string& instance, const std::string& request) {
+    const Result<Descriptor> link = send_request(instance, request);
+    if (!link) {
+        return failure_of(link);
+    }
     std::string answer;
     std::array<char, 65536> piece{};
-    ssize_t size = send(link.get(), line.data(), line.size(), MSG_NOSIGNAL);
-    while (size > 0 && (size = read(link.get(), piece.data(), piece.size())) > 0) {
+    ssize_t size = 0;
+    while ((size = read(link->get(), piece.data(), piece.size())) > 0) {
         answer.append(piece.data(), size);
     }
     if (!answer.ends_with('\n')) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/gateway.hpp"
+#include "control/management/capture_requests.hpp"
 #include "control/management/queries.hpp"
 #include "control/management/request_fields.hpp"
 #include "control/management/rping_requests.hpp"
@@ -101,6 +102,8 @@ void answer_request(Gateway& gateway, std::string_view request, const Reply& rep
         reply(show(gateway, *topic));
     } else if (const auto query = query_in(parsed)) {
         run_query(gateway, *query, [reply, kind = query->kind](const Result<Row>& row) { reply(to_text(kind, row)); });
+    } else if (parsed.contains("capture")) {
+        answer_capture(gateway.captures(), gateway.dataplane().worker_count(), parsed, reply);
     } else if (parsed.contains("rping")) {
         reply(to_text("rping", answer_rping(gateway.rping(), parsed)));
     } else {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dataplane/capture/taps.hpp"
 #include "dataplane/ethernet/frame.hpp"
 #include "dataplane/ethernet/queues.hpp"
 #include "dataplane/ip/stages.hpp"
@@ -29,6 +30,9 @@ void input_multicast(Worker& worker, Packet packet, std::span<const EthernetPort
             worker.count_drop(Drop::no_buffer);
         } else {
             Packet copy = packet;
+            if (const capture::Taps* const taps = worker.taps()) [[unlikely]] {
+                taps->on_arriving(worker.index(), {&copy, 1});
+            }
             ip_input(worker, std::span{&copy, 1});
         }
     }
@@ -111,10 +115,17 @@ void EthernetPort::input(Worker& worker, std::span<rte_mbuf*> frames) const {
             packets.pop();
         }
     }
-    ip_input(worker, packets.finish(), trusted_flags());
+    const std::span arrived = packets.finish();
+    if (const capture::Taps* const taps = worker.taps()) [[unlikely]] {
+        taps->on_arriving(worker.index(), arrived);
+    }
+    ip_input(worker, arrived, trusted_flags());
 }
 
 void EthernetPort::send(Worker& worker, std::span<Outbound> packets) {
+    if (const capture::Taps* const taps = worker.taps()) [[unlikely]] {
+        taps->on_leaving(worker.index(), packets);
+    }
     rte_mempool* const spare = worker.spare();
     Burst<rte_mbuf*> space;
     auto frames = space.appender();

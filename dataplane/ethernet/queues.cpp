@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "dataplane/capture/taps.hpp"
 #include "dataplane/worker/worker.hpp"
 
 namespace isthmus {
@@ -77,6 +78,9 @@ std::span<rte_mbuf*> Queues::receive(Worker& worker, std::span<rte_mbuf*> space)
         share.next_rx = share.next_rx + 1 == share.rx_queues.size() ? 0 : share.next_rx + 1;
     }
     worker.note_received(count);
+    if (const capture::Taps* const taps = count != 0 ? worker.taps() : nullptr) [[unlikely]] {
+        taps->on_frames(worker.index(), device_.id(), capture::Direction::in, space.first(count));
+    }
     return space.first(count);
 }
 
@@ -84,6 +88,9 @@ void Queues::transmit(Worker& worker, std::span<rte_mbuf*> frames) {
     const Share& share = shares_[worker.index()];
     if (!takes_any_frame_) {
         frames = copy_unsendable(worker, frames, device_.plan(), device_.pool().get());
+    }
+    if (const capture::Taps* const taps = worker.taps()) [[unlikely]] {
+        taps->on_frames(worker.index(), device_.id(), capture::Direction::out, frames);
     }
     if (share.sender) {
         worker.drop(handover_.push(worker.index(), *share.sender, frames), Drop::handover_full);

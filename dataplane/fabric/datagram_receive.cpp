@@ -1,4 +1,5 @@
 // The software transport's receive stage: GID match, ICRC, queue pair, keys.
+#include "dataplane/capture/taps.hpp"
 #include "dataplane/fabric/packet_icrc.hpp"
 #include "dataplane/fabric/soft_transport.hpp"
 #include "dataplane/reliable/reliable_service.hpp"
@@ -134,7 +135,10 @@ private:
     }
 
     /// In the place of the headers, which are longer.
-    static void push_origin(const Arrival& arrival, const Datagram& datagram, GidIndex entry) {
+    [[gnu::cold]] void push_origin(const Arrival& arrival, const Datagram& datagram, GidIndex entry) const {
+        if (const capture::Taps* const taps = worker_.taps()) {
+            taps->set_frame_aside(arrival.mbuf);
+        }
         MadOrigin origin{entry, arrival.source, arrival.source_lid, datagram.bth.pkey()};
         if (arrival.type == NetworkType::infiniband) {
             const auto& lrh = *reinterpret_cast<const Lrh*>(bytes_of(datagram).data() - arrival.bth_offset);

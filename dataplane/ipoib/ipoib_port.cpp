@@ -1,5 +1,6 @@
 #include "dataplane/ipoib/ipoib_port.hpp"
 
+#include "dataplane/capture/taps.hpp"
 #include "dataplane/ip/spreader.hpp"
 #include "dataplane/ip/stages.hpp"
 #include "dataplane/worker/worker.hpp"
@@ -51,14 +52,21 @@ void IpoibPort::poll(Worker& worker) {
             pull(mbuf, sizeof *header);
         }
     }
+    const std::span arrived = packets.finish();
+    if (const capture::Taps* const taps = worker.taps()) [[unlikely]] {
+        taps->on_arriving(worker.index(), arrived);
+    }
     if (spreader_) {
-        spreader_->spread(worker, packets.finish());
+        spreader_->spread(worker, arrived);
     } else {
-        ip_input(worker, packets.finish());
+        ip_input(worker, arrived);
     }
 }
 
 void IpoibPort::send(Worker& worker, std::span<Outbound> packets) {
+    if (const capture::Taps* const taps = worker.taps()) [[unlikely]] {
+        taps->on_leaving(worker.index(), packets);
+    }
     rte_mempool* const spare = worker.spare();
     Burst<SendRequest> space;
     auto requests = space.appender();

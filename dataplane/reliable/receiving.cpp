@@ -69,9 +69,10 @@ void ConnectionSet::receive(Worker& worker, const Packet& packet, Burst<Completi
         connection.rate.on_notification(now_);
     }
     if (refusal) [[unlikely]] {
-        worker.count_drop(*refusal);
+        worker.drop(mbuf, *refusal);
+    } else {
+        rte_pktmbuf_free(mbuf);  // unless a message has taken it
     }
-    rte_pktmbuf_free(mbuf);  // unless a message has taken it
 }
 
 bool ConnectionSet::has_receive(const SoftConnection& connection, const rc::Header& header) const {

@@ -1,5 +1,6 @@
 #include "dataplane/verbs/receive_queue.hpp"
 
+#include "dataplane/capture/taps.hpp"
 #include "dataplane/worker/worker.hpp"
 #include "lib/roce/mtu.hpp"
 
@@ -77,6 +78,10 @@ std::optional<Fault> ReceiveQueue::poll(Worker& worker, const Acceptance& accept
         Completion& completion = completions.add();
         if (const auto refusal = acceptance.check(work, area, completion)) [[unlikely]] {
             completions.pop();
+            if (const capture::Taps* const taps = worker.taps()) {
+                taps->note_refused(mbuf, std::max<std::size_t>(work.byte_len, header_area_size) - header_area_size,
+                                   static_cast<InterfaceId>(acceptance.context));
+            }
             worker.drop(mbuf, *refusal);
             continue;
         }

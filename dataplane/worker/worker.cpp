@@ -2,6 +2,7 @@
 
 #include <rte_cycles.h>
 
+#include "dataplane/capture/taps.hpp"
 #include "dataplane/fabric/fabric_port.hpp"
 #include "dataplane/ip/stages.hpp"
 #include "lib/base/overloaded.hpp"
@@ -71,6 +72,9 @@ bool Worker::step() {
 void Worker::run_commands() {
     std::array<Command, burst_size> space;
     const std::span commands = mailbox_.commands.pop(space);
+    if (const capture::Taps* const capturing = taps()) [[unlikely]] {
+        capturing->note_own(commands);
+    }
     const Overloaded execute{
         [&](const command::Route& route) { ip_forward(*this, route.packet); },
         [&](const command::Deliver& deliver) { output(*this, deliver.packet, deliver.destination); },
@@ -147,13 +151,20 @@ void Worker::flush_all() {
     }
 }
 
-void Worker::drop(rte_mbuf* mbuf, Drop reason) {
+void Worker::note_drop(const rte_mbuf* mbuf, Drop reason) {
     count_drop(reason);
+    if (const capture::Taps* const capturing = taps()) [[unlikely]] {
+        capturing->on_drop(index_, mbuf, reason);
+    }
+}
+
+void Worker::drop(rte_mbuf* mbuf, Drop reason) {
+    note_drop(mbuf, reason);
     rte_pktmbuf_free(mbuf);
 }
 
 void Worker::reject(const Packet& packet, Drop reason, IcmpError error, std::uint16_t mtu) {
-    count_drop(reason);
+    note_drop(packet.mbuf, reason);
     // Path MTU discovery has a class of its own, so that it works during a scan.
     const EventClass event_class = error == IcmpError::too_big ? EventClass::too_big : EventClass::error;
     if (packet.origin != Origin::link_unicast ||

@@ -12,6 +12,10 @@
 
 namespace isthmus {
 
+namespace capture {
+class Taps;
+}
+
 class alignas(RTE_CACHE_LINE_SIZE) Worker {
 public:
     struct Surroundings {
@@ -39,6 +43,10 @@ public:
     const WorkerCounters& counters() const { return counters_; }
     /// Small buffers, for headers, trailers and clones.
     rte_mempool* spare() const { return spare_; }
+
+    /// Null unless something is being captured. The control thread sets it, and retires what it replaces.
+    const capture::Taps* taps() const { return taps_.load(std::memory_order_acquire); }
+    void set_taps(const capture::Taps* taps) { taps_.store(taps, std::memory_order_release); }
 
     /// The timestamp counter, read once a round.
     std::uint64_t now() const { return now_; }
@@ -90,6 +98,7 @@ private:
         Burst<Outbound> packets;
     };
 
+    void note_drop(const rte_mbuf* mbuf, Drop reason);
     void flush(Output& output);
     void flush_all();
     void run_commands();
@@ -105,6 +114,7 @@ private:
 
     std::vector<Port*> ports_;
     std::vector<Output> outputs_;  // by port
+    std::atomic<const capture::Taps*> taps_{nullptr};
     std::uint64_t now_ = 0;
     std::size_t work_ = 0;
     bool control_needs_waking_ = false;
