@@ -36,6 +36,7 @@ public:
     Network& network() { return network_; }
     RpingService& rping() { return *rping_; }
     CaptureService& captures() { return *captures_; }
+    Pinger& pinger() { return dispatcher_.pinger(); }
 
 private:
     Gateway(const config::Config& config, EventLoop& loop, std::unique_ptr<Eal> eal);

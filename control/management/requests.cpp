@@ -4,6 +4,7 @@
 
 #include "control/gateway.hpp"
 #include "control/management/capture_requests.hpp"
+#include "control/management/probe_requests.hpp"
 #include "control/management/queries.hpp"
 #include "control/management/request_fields.hpp"
 #include "control/management/rping_requests.hpp"
@@ -104,6 +105,10 @@ void answer_request(Gateway& gateway, std::string_view request, const Reply& rep
         run_query(gateway, *query, [reply, kind = query->kind](const Result<Row>& row) { reply(to_text(kind, row)); });
     } else if (parsed.contains("capture")) {
         answer_capture(gateway.captures(), gateway.dataplane().worker_count(), parsed, reply);
+    } else if (parsed.contains("ping")) {
+        answer_ping(gateway, parsed, [reply](const Result<Row>& row) { reply(to_text("ping", row)); });
+    } else if (parsed.contains("explain")) {
+        reply(to_text("explain", answer_explain(gateway, parsed)));
     } else if (parsed.contains("rping")) {
         reply(to_text("rping", answer_rping(gateway.rping(), parsed)));
     } else {
