@@ -2,9 +2,10 @@
 
 #include <cmath>
 
-#include "control/gateway.hpp"
 #include "control/ipoib/ipoib_link.hpp"
+#include "control/management/cursor.hpp"
 #include "control/management/topic_parts.hpp"
+#include "control/statistics.hpp"
 #include "dataplane/verbs/verbs_port.hpp"
 
 namespace isthmus {
@@ -102,17 +103,21 @@ Row describe(const ReliablePair::Statistics& statistics) {
             {"rate_limit", statistics.rate_limit == 0 ? Row() : Row(statistics.rate_limit)}};
 }
 
-void add_traffic(const Dataplane& dataplane, InterfaceId interface, const std::string& direction,
-                 Traffic InterfaceCounters::* member, Row& row) {
-    std::uint64_t packets = 0;
-    std::uint64_t bytes = 0;
-    for (std::size_t worker = 0; worker < dataplane.worker_count(); ++worker) {
-        const Traffic& traffic = dataplane.counters(worker).interfaces[static_cast<std::size_t>(interface)].*member;
-        packets += traffic.packets.get();
-        bytes += traffic.bytes.get();
+void add_traffic(const std::string& direction, const TrafficTotal& traffic, Row& row) {
+    row[direction + "_packets"] = traffic.packets;
+    row[direction + "_bytes"] = traffic.bytes;
+}
+
+auto next_interfaces(const Gateway& gateway, Cursor& cursor, std::size_t count) {
+    const Interfaces& all = gateway.network().interfaces();
+    const auto* const last = cursor.last<InterfaceId>();
+    const auto first =
+        std::find_if(all.begin(), all.end(), [&](const Interface& each) { return last == nullptr || each.id > *last; });
+    auto end = first;
+    for (; count != 0 && end != all.end(); --count, ++end) {
+        cursor.resume_after((*end).id);
     }
-    row[direction + "_packets"] = packets;
-    row[direction + "_bytes"] = bytes;
+    return std::ranges::subrange{first, end};
 }
 
 }  // namespace
@@ -137,15 +142,13 @@ void list_ports(const Gateway& gateway, const RowSink& emit) {
         const config::Port& configured = gateway.config().ports[index];
         const OpenPort& port = gateway.ports()[index];
         const PortStatistics statistics = port.statistics();
-        const bool is_up = port.is_infiniband() || port.verbs != nullptr ? port.fabric->check_active().has_value()
-                                                                         : port.ethernet->device().link_is_up();
         Row row{{"name", configured.name},
                 {"type", config::name_of(configured.type)},
                 {"device", configured.device_text()},
                 {"driver", nullptr},
                 {"mac", nullptr},
                 {"mtu", configured.mtu},
-                {"link", is_up ? "up" : "down"},
+                {"link", link_is_up(port) ? "up" : "down"},
                 {"link_layer", to_string(port.fabric ? port.fabric->link_layer() : LinkLayer::ethernet)},
                 {"supports", abilities_of(port)},
                 {"rx_queues", nullptr},
@@ -164,9 +167,9 @@ void list_ports(const Gateway& gateway, const RowSink& emit) {
     }
 }
 
-void list_interfaces(const Gateway& gateway, const RowSink& emit) {
+void list_interfaces(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
     const config::Config& config = gateway.config();
-    for (const Interface& interface : gateway.network().interfaces()) {
+    for (const Interface& interface : next_interfaces(gateway, cursor, 16)) {
         if (interface.is_underlay) {
             continue;
         }
@@ -199,8 +202,8 @@ void list_interfaces(const Gateway& gateway, const RowSink& emit) {
         for (const Station& station : ipoib != nullptr ? stations : std::vector<Station>{}) {
             row["gids"].push_back(gid_name(gateway, interface, station.entry));
         }
-        add_traffic(gateway.dataplane(), interface.id, "rx", &InterfaceCounters::received, row);
-        add_traffic(gateway.dataplane(), interface.id, "tx", &InterfaceCounters::sent, row);
+        add_traffic("rx", total_traffic(gateway, interface, &InterfaceCounters::received), row);
+        add_traffic("tx", total_traffic(gateway, interface, &InterfaceCounters::sent), row);
         emit(row);
     }
 }
@@ -259,16 +262,16 @@ Row describe_route(const Gateway& gateway, const Routes::Key& key, const Routes:
             {"next_hops", hops}};
 }
 
-void list_routes(const Gateway& gateway, const RowSink& emit) {
-    for (const auto& [key, route] : gateway.network().routes().all()) {
+void list_routes(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
+    for (const auto& [key, route] : cursor.next_of(gateway.network().routes().all())) {
         if (gateway.network().vrfs().contains(key.vrf)) {  // the others are the underlays'
             emit(describe_route(gateway, key, route));
         }
     }
 }
 
-void list_neighbors(const Gateway& gateway, const RowSink& emit) {
-    for (const auto& [key, entry] : gateway.network().neighbors().cache().entries()) {
+void list_neighbors(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
+    for (const auto& [key, entry] : cursor.next_of(gateway.network().neighbors().cache().entries())) {
         const Interface& interface = gateway.network().interfaces()[key.interface];
         emit({{"interface", interface.name},
               {"address", to_string(key.address)},
@@ -279,8 +282,8 @@ void list_neighbors(const Gateway& gateway, const RowSink& emit) {
     }
 }
 
-void list_groups(const Gateway& gateway, const RowSink& emit) {
-    for (const Interface& interface : gateway.network().interfaces()) {
+void list_groups(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
+    for (const Interface& interface : next_interfaces(gateway, cursor, 1)) {
         for (const GroupStatus& group : interface.link->groups()) {
             const char* const without_receiving = group.state == JoinState::none ? "none" : "send-only";
             emit({{"interface", interface.name},
@@ -293,13 +296,17 @@ void list_groups(const Gateway& gateway, const RowSink& emit) {
     }
 }
 
-void list_connections(const Gateway& gateway, const RowSink& emit) {
+void list_connections(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
+    using Place = std::pair<InterfaceId, Connections::Key>;
+    const auto* const last = cursor.last<Place>();
     for (const Interface& interface : gateway.network().interfaces()) {
         const auto* ipoib = dynamic_cast<const IpoibLink*>(interface.link.get());
-        if (ipoib == nullptr) {
+        if (ipoib == nullptr || (last != nullptr && interface.id < last->first)) {
             continue;
         }
-        for (const Connections::Status& pair : ipoib->connections().status()) {
+        const auto after = last != nullptr && interface.id == last->first ? std::optional{last->second} : std::nullopt;
+        const std::vector<Connections::Status> pairs = ipoib->connections().status(after, Cursor::rows_in_a_slice);
+        for (const Connections::Status& pair : pairs) {
             const Connection::Status& connection = pair.connection;
             Row row{{"interface", interface.name},
                     {"gid", gid_name(gateway, interface, pair.peer.entry)},
@@ -313,23 +320,17 @@ void list_connections(const Gateway& gateway, const RowSink& emit) {
             row.update(describe(pair.statistics));
             emit(row);
         }
+        if (!pairs.empty()) {
+            cursor.resume_after(Place{interface.id, pairs.back().peer});
+            return;
+        }
     }
 }
 
 void list_drops(const Gateway& gateway, const RowSink& emit) {
-    DropCounters by_devices;
-    for (const OpenPort& port : gateway.ports()) {
-        const PortStatistics statistics = port.statistics();
-        by_devices.add(Drop::device_rx_missed, statistics.rx_missed);
-        by_devices.add(Drop::device_rx_error, statistics.rx_errors);
-        by_devices.add(Drop::device_tx_error, statistics.tx_errors);
-    }
-    for (std::size_t index = 0; index < drop_count; ++index) {
-        const auto reason = static_cast<Drop>(index);
-        emit({{"reason", name_of(reason)},
-              {"packets", gateway.dataplane().dropped(reason) + by_devices.get(reason)},
-              {"description", describe(reason)}});
-    }
+    for_each_drop_total(gateway, [&](Drop reason, std::uint64_t packets) {
+        emit({{"reason", name_of(reason)}, {"packets", packets}, {"description", describe(reason)}});
+    });
 }
 
 void list_workers(const Gateway& gateway, const RowSink& emit) {
