@@ -8,6 +8,7 @@
 #include "cli/capture/expression.hpp"
 #include "cli/capture/options.hpp"
 #include "cli/capture/recording.hpp"
+#include "cli/interruption.hpp"
 #include "control/management/client.hpp"
 #include "control/management/enclosure.hpp"
 #include "lib/base/format.hpp"
@@ -17,17 +18,6 @@ namespace isthmus::cli {
 namespace {
 
 using namespace capture;
-
-volatile std::sig_atomic_t is_interrupted = 0;
-
-/// The first signal finishes the file. The second ends the process, in case a pipe's reader takes nothing.
-void catch_interruptions() {
-    struct sigaction action{};
-    action.sa_handler = [](int /*signal*/) { is_interrupted = 1; };
-    action.sa_flags = static_cast<int>(SA_RESETHAND);
-    sigaction(SIGINT, &action, nullptr);
-    sigaction(SIGTERM, &action, nullptr);
-}
 
 /// The capture runs in the gateway for as long as the connection is open.
 struct Session {
@@ -90,7 +80,7 @@ Result<> record(Recording& recording, const Output& output, const Descriptor& co
     for (bool was_busy = true; !recording.is_full() && output.failure() == 0;) {
         std::array<pollfd, 2> watched{{{.fd = connection.get(), .events = POLLIN}, {.fd = output.descriptor()}}};
         poll(watched.data(), watched.size(), was_busy ? busy_interval : idle_interval);
-        const bool is_last = is_interrupted != 0 || watched[1].revents != 0;
+        const bool is_last = is_interrupted() || watched[1].revents != 0;
         was_busy = recording.catch_up(Clock::read());
         if (is_last) {
             break;
@@ -105,7 +95,8 @@ Result<> record(Recording& recording, const Output& output, const Descriptor& co
 
 Exit record_and_report(const CaptureOptions& options, const pcapng::Heading& heading, Session session, Output& output,
                        Clock::Reading begun) {
-    catch_interruptions();
+    // The first signal finishes the file. The second ends the process, in case a pipe's reader takes nothing.
+    catch_interruptions({SIGINT, SIGTERM}, true);
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);
     Recording recording{*session.rings, output, heading, {options.count, options.max_size}, begun};

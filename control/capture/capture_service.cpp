@@ -87,8 +87,9 @@ Result<Descriptor> CaptureService::start(Order order, const Descriptor& connecti
     }
     // The command says nothing more, so whatever can be read is its end.
     session.watcher = Trigger::when_readable(loop_, session.connection.get(), [this, &session] {
-        session.is_over = true;
-        timer_.fire_in({});
+        if (!std::exchange(session.is_over, true)) {
+            timer_.fire_in({});  // only once: the socket stays readable, and setting the timer again puts it off
+        }
     });
     timer_.fire_in(review_interval);
     log::info("capture of {} begins", name_of(session.source));

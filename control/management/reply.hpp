@@ -4,6 +4,8 @@
 #include <memory>
 #include <string>
 
+#include "dataplane/descriptor.hpp"
+
 namespace isthmus {
 
 /// Appends the next piece of a long answer, with little work, and says whether more follow. Anything may change
@@ -20,6 +22,8 @@ public:
     void operator()(std::string answer) const;
     /// Each is asked for in a turn of the loop of its own, once the client has taken the last.
     void in_slices(Slices slices) const;
+    /// Instead of an answer: the server lets the client go, and its connection is the caller's.
+    Descriptor take_connection() const;
 
 private:
     std::weak_ptr<ManagementClient> client_;

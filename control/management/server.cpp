@@ -3,6 +3,7 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/listener.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <cstring>
@@ -14,7 +15,7 @@ namespace isthmus {
 namespace {
 
 constexpr std::size_t most_clients = 64;
-constexpr std::size_t longest_request = 4096;
+constexpr std::size_t longest_request = 16384;  // room for the longest capture filter
 
 }  // namespace
 
@@ -37,6 +38,16 @@ void Reply::in_slices(Slices slices) const {
         client->server.turns_.push_back(client);
         client->server.turn_timer_.fire_in({});
     }
+}
+
+Descriptor Reply::take_connection() const {
+    const auto client = client_.lock();
+    if (!client) {
+        return Descriptor{};
+    }
+    Descriptor connection{fcntl(bufferevent_getfd(client->connection.get()), F_DUPFD_CLOEXEC, 0)};
+    client->server.drop(client->connection.get());
+    return connection;
 }
 
 Result<std::unique_ptr<ManagementServer>> ManagementServer::listen(EventLoop& loop, const std::string& instance,

@@ -73,8 +73,8 @@ def test_slices_have_every_row_once(site):
     (b'{"show":7,"query":[],"multicast":{}}\n', "does not know"),
     (b"[" * 4000 + b"\n", "does not know"),
     (b'{"a":' * 300 + b"1" + b',"b":1}' * 300 + b"\n", "does not know"),
-    (b'{"show":"ports"' + b" " * 4096 + b"}\n", "at most 4096 bytes"),
-    (b"x" * 50000, "at most 4096 bytes"),
+    (b'{"show":"ports"' + b" " * 16384 + b"}\n", "at most 16384 bytes"),
+    (b"x" * 50000, "at most 16384 bytes"),
 ], ids=["binary", "empty", "types", "deep-list", "deep-map", "long", "endless"])
 def test_malformed_request_gets_an_error(site, request_line, cause):
     assert cause in ask(site, request_line)["error"]

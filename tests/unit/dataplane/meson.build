@@ -1,5 +1,6 @@
 unit_tests += {'dataplane': [
   files(
+    'capture_test.cpp',
     'device_test.cpp',
     'fabric_test.cpp',
     'familiar_test.cpp',
