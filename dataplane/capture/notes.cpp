@@ -78,6 +78,9 @@ std::optional<Sighting> Notes::recall(const rte_mbuf* mbuf, Layer layer) const {
         const Page* const page = page_of(segment);
         const Note note = page == nullptr ? Note{} : layer == Layer::frame ? page->frame : page->packet;
         if (note.direction == Direction::unknown || note.head_end() > segment->buf_len) {
+            if (page != nullptr && page->frame.direction == Direction::in) {
+                break;  // drivers leave old flags in the later buffers of a chain
+            }
             continue;
         }
         const bool goes_on = segment->data_off + segment->data_len == note.head_end();

@@ -204,6 +204,18 @@ TEST_F(Capture, HeldPacketsKeepTheirNotesAndAReusedBufferDoesNot) {
     EXPECT_EQ(take(everywhere).at(0).comment, "dropped: no_buffer");
 }
 
+TEST_F(Capture, AnOldNoteInALaterBufferOfAChainIsIgnored) {
+    auto& at_ib0 = add_drops(on(ib0));
+    auto& at_lan = add_drops(on(lan));
+    Buffer frame = from_lan(udp("198.18.1.2", 1, 200));
+    frame[5] = 99;
+    rte_mbuf* const later = lan.inject(frame, 100)->next;
+    capture::Notes::reserve()->note(later, capture::Sighting::of_packet(later, 1, EtherType::ipv4, Direction::in));
+    run();
+    EXPECT_THAT(take(at_ib0), IsEmpty());
+    EXPECT_THAT(take(at_lan), ElementsAre(Seen{Direction::in, frame, "dropped: foreign_mac (in on port lan)"}));
+}
+
 TEST_F(Capture, AMadIsShownWholeThoughItsHeadersWereWrittenOver) {
     auto& at_fabric = add_drops(on(fabric));
     const Mad request{.management_class = ManagementClass::connection};
