@@ -17,6 +17,7 @@ control = declare_dependency(
     files(
       'adapter_probe.cpp',
       'blocking_calls.cpp',
+      'capture/capture_service.cpp',
       'connection/manager.cpp',
       'connection/ways.cpp',
       'dispatcher.cpp',
@@ -40,7 +41,9 @@ control = declare_dependency(
       'log.cpp',
       'logging/outlet.cpp',
       'logging/throttle.cpp',
+      'management/capture_requests.cpp',
       'management/client.cpp',
+      'management/enclosure.cpp',
       'management/instance.cpp',
       'management/probe_requests.cpp',
       'management/queries.cpp',

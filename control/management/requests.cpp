@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/gateway.hpp"
+#include "control/management/capture_requests.hpp"
 #include "control/management/cursor.hpp"
 #include "control/management/probe_requests.hpp"
 #include "control/management/queries.hpp"
@@ -113,6 +114,8 @@ void answer_request(Gateway& gateway, std::string_view request, const Reply& rep
         reply.in_slices(show(gateway, *topic));
     } else if (const auto query = query_in(parsed)) {
         run_query(gateway, *query, [reply, kind = query->kind](const Result<Row>& row) { reply(to_text(kind, row)); });
+    } else if (parsed.contains("capture")) {
+        answer_capture(gateway.captures(), gateway.dataplane().worker_count(), parsed, reply);
     } else if (parsed.contains("ping")) {
         answer_ping(gateway, parsed, [reply](const Result<Row>& row) { reply(to_text("ping", row)); });
     } else if (parsed.contains("explain")) {
