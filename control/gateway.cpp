@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "control/capture/capture_service.hpp"
 #include "control/config/load.hpp"
 #include "control/log.hpp"
 #include "control/metrics/server.hpp"
@@ -102,6 +103,7 @@ Gateway::Gateway(config::Config config, EventLoop& loop, std::unique_ptr<Eal> ea
       network_(loop, dataplane_, ports_),
       rping_(std::make_unique<RpingService>(loop, *this)),
       dispatcher_(loop, dataplane_, network_, [this] { poll_ports(); }),
+      captures_(std::make_unique<CaptureService>(loop, *this, dataplane_)),
       port_timer_(loop, [this] { poll_ports(); }),
       closing_timer_(loop, [this] { poll_closing(); }),
       load_timer_(loop, [this] { sample_loads(); }) {}

@@ -11,6 +11,7 @@ namespace isthmus {
 
 class MetricsServer;
 class Reloader;
+class CaptureService;
 class RpingService;
 struct ReloadReport;
 
@@ -44,6 +45,7 @@ public:
     Reloader& reloader() { return *reloader_; }
     const Reloader& reloader() const { return *reloader_; }
     RpingService& rping() { return *rping_; }
+    CaptureService& captures() { return *captures_; }
     Pinger& pinger() { return dispatcher_.pinger(); }
 
 private:
@@ -64,6 +66,7 @@ private:
     Network network_;
     std::unique_ptr<RpingService> rping_;
     Dispatcher dispatcher_;
+    std::unique_ptr<CaptureService> captures_;
     Trigger port_timer_;
     std::vector<std::unique_ptr<Trigger>> port_news_;
     Trigger closing_timer_;

@@ -21,7 +21,8 @@ Network::Network(EventLoop& loop, Dataplane& dataplane, std::vector<OpenPort>& p
       vrf_ids_(most_ids, id_rest),
       routes_(services_, interfaces_),
       neighbors_(services_, interfaces_),
-      announcer_(loop, interfaces_) {}
+      announcer_(loop, interfaces_),
+      host_side_(services_, interfaces_, routes_) {}
 
 Network::~Network() = default;
 
@@ -119,6 +120,7 @@ void Network::on_link_change(const Interface& interface) {
         announcer_.start(interface.id);
     }
     routes_.reselect();
+    host_side_.on_link_change(interface);
 }
 
 }  // namespace isthmus

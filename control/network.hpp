@@ -1,7 +1,7 @@
 // The gateway's interfaces, routes and neighbours, kept in step with the links and with the configuration.
 #pragma once
 
-#include "control/ip/route_change.hpp"
+#include "control/host/host_side.hpp"
 #include "control/neighbor/announcer.hpp"
 #include "control/neighbor/neighbors.hpp"
 #include "control/ports.hpp"
@@ -22,6 +22,7 @@ public:
     struct Plan : Places {
         const Blueprint& blueprint;
         RouteChange routes;
+        HostSide::Parts host_parts;
     };
 
     Network(EventLoop& loop, Dataplane& dataplane, std::vector<OpenPort>& ports);
@@ -32,7 +33,7 @@ public:
     /// Once the ports are open, and before the first plan.
     Result<> open_fabrics(const config::Config& config);
     /// Changes nothing. Whatever can go wrong does so here, so apply() cannot fail. Starting is a change from nothing.
-    Result<Plan> plan(const config::Config& config, const Blueprint& blueprint) const;
+    Result<Plan> plan(const config::Config& config, const Blueprint& blueprint);
     /// In the same turn of the event loop. The routes are left to change_routes().
     void apply(const config::Config& config, Plan& plan);
     /// A slice of them. False when the plan has been carried out, and another may be made.
@@ -61,6 +62,7 @@ public:
     Connector* connector(std::size_t port) const;
     Routes& routes() { return routes_; }
     const Routes& routes() const { return routes_; }
+    const HostStack& host_stack() const { return host_side_.stack(); }
     Neighbors& neighbors() { return neighbors_; }
     const Neighbors& neighbors() const { return neighbors_; }
 
@@ -106,6 +108,7 @@ private:
     Routes routes_;
     Neighbors neighbors_;
     Announcer announcer_;
+    HostSide host_side_;
 };
 
 }  // namespace isthmus

@@ -58,6 +58,7 @@ void Network::apply(const config::Config& config, Plan& plan) {
         fabric->set_entries(config.ports[port].gids);
     }
     add_interfaces(plan);
+    host_side_.apply(std::move(plan.host_parts), plan.blueprint, plan);
     remove_vrfs(plan);
     blueprint_ = {plan.blueprint.vrfs, plan.blueprint.interfaces};
 }

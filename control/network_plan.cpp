@@ -6,7 +6,7 @@
 
 namespace isthmus {
 
-Result<Network::Plan> Network::plan(const config::Config& config, const Blueprint& blueprint) const {
+Result<Network::Plan> Network::plan(const config::Config& config, const Blueprint& blueprint) {
     Places places;
     for (const Blueprint::Vrf& vrf : blueprint.vrfs) {
         const auto place = vrf_places_.find(vrf.name);
@@ -21,10 +21,9 @@ Result<Network::Plan> Network::plan(const config::Config& config, const Blueprin
     for (std::size_t port = 0; port < ports_.size(); ++port) {
         possible = possible.and_then([&] { return ports_[port].check_gids(config, config.ports[port]); });
     }
-    if (!possible) {
-        return failure_of(possible);
-    }
-    return Plan{places, blueprint, RouteChange{routes_.all(), blueprint, places}};
+    return possible.and_then([&] { return host_side_.prepare(config, blueprint); }).map([&](HostSide::Parts&& parts) {
+        return Plan{places, blueprint, RouteChange{routes_.all(), blueprint, places}, std::move(parts)};
+    });
 }
 
 Result<> Network::check_room(const Places& places) const {

@@ -11,6 +11,10 @@ dataplane_dependencies = [
 dataplane = declare_dependency(
   link_with: static_library('dataplane',
     files(
+      'capture/notes.cpp',
+      'capture/rings.cpp',
+      'capture/sighting.cpp',
+      'capture/taps.cpp',
       'dataplane.cpp',
       'dpdk/eal.cpp',
       'dpdk/mbuf.cpp',
@@ -38,8 +42,10 @@ dataplane = declare_dependency(
       'ipoib/ipoib_port.cpp',
       'kernel/netlink.cpp',
       'kernel/pci_devices.cpp',
+      'kernel/route_feed.cpp',
       'kernel/shared_port.cpp',
       'kernel/sysfs.cpp',
+      'kernel/tun.cpp',
       'reliable/connection_set.cpp',
       'reliable/receiving.cpp',
       'reliable/reliable_service.cpp',

@@ -6,18 +6,20 @@
 
 namespace isthmus {
 
+class HostStack;
 class Pinger;
 
 class Host {
 public:
     Host(Channel& channel, const Tables& tables, const Interfaces& interfaces, const Neighbors& neighbors,
-         Responder& responder, Pinger& pinger)
+         Responder& responder, Pinger& pinger, const HostStack& machine)
         : channel_(channel),
           tables_(tables),
           interfaces_(interfaces),
           neighbors_(neighbors),
           responder_(responder),
-          pinger_(pinger) {}
+          pinger_(pinger),
+          machine_(machine) {}
 
     /// Returns why the packet was of no use.
     std::optional<Drop> receive(const Ingress& ingress, const IpPacket& packet);
@@ -37,6 +39,7 @@ private:
     const Neighbors& neighbors_;
     Responder& responder_;
     Pinger& pinger_;
+    const HostStack& machine_;
     std::uint16_t identification_ = 0;
     Instant refusals_paid_until_;
 };

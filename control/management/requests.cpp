@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/gateway.hpp"
+#include "control/management/capture_requests.hpp"
 #include "control/management/cursor.hpp"
 #include "control/management/probe_requests.hpp"
 #include "control/management/queries.hpp"
@@ -130,6 +131,8 @@ void answer_request(Gateway& gateway, std::string_view request, const Reply& rep
     } else if (const std::string action = text_in(parsed, "reload"); action == "apply" || action == "plan") {
         gateway.reloader().request(action == "plan",
                                    [reply](const ReloadReport& report) { reply(to_text("reload", describe(report))); });
+    } else if (parsed.contains("capture")) {
+        answer_capture(gateway.captures(), gateway.dataplane().worker_count(), parsed, reply);
     } else if (parsed.contains("ping")) {
         answer_ping(gateway, parsed, [reply](const Result<Row>& row) { reply(to_text("ping", row)); });
     } else if (parsed.contains("explain")) {

@@ -247,6 +247,14 @@ void list_gids(const Gateway& gateway, const RowSink& emit) {
     }
 }
 
+Row discard_of(const NextHopGroup& route) {
+    using enum NextHopGroup::Kind;
+    return route.kind == blackhole     ? Row("blackhole")
+           : route.kind == unreachable ? Row("unreachable")
+           : route.kind == prohibit    ? Row("prohibit")
+                                       : Row();
+}
+
 Row describe_route(const Gateway& gateway, const Routes::Key& key, const Routes::Route& route) {
     constexpr std::array types{"local", "broadcast", "connected", "static", "learned"};
     Row hops = Row::array();
@@ -259,7 +267,8 @@ Row describe_route(const Gateway& gateway, const Routes::Key& key, const Routes:
             {"type", types.at(static_cast<std::size_t>(route.type))},
             {"metric", route.metric},
             {"active", route.published != nullptr},
-            {"next_hops", hops}};
+            {"next_hops", hops},
+            {"discard", discard_of(*route.hops)}};
 }
 
 void list_routes(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {

@@ -6,6 +6,8 @@
 #include <ctime>
 
 #include "control/connection/manager.hpp"
+#include "control/host/host_stack.hpp"
+#include "control/host/kernel_routes.hpp"
 #include "control/infiniband/fabric_administrator.hpp"
 #include "control/ipoib/ipoib_link.hpp"
 #include "control/reload/reloader.hpp"
@@ -177,6 +179,24 @@ void table_limits(const Gateway& gateway, Samples& samples) {
     samples.add(config::max_vrfs, {{"table", "vrfs"}});
 }
 
+template <auto collect>
+void each_kernel_table(const Gateway& gateway, Samples& samples) {
+    for (const KernelRoutes* const table : gateway.network().host_stack().kernel_tables()) {
+        const KernelRoutes::Status status = table->status();
+        collect(status, Subject{samples, {"vrf", gateway.network().vrfs().at(status.vrf)}});
+    }
+}
+
+void kernel_routes(const KernelRoutes::Status& status, const Subject& out) {
+    out.add(status.learned, "state", "learned");
+    out.add(status.skipped, "state", "skipped");
+}
+
+template <auto field>
+void kernel_table_value(const KernelRoutes::Status& status, const Subject& out) {
+    out.add(status.*field);
+}
+
 template <std::size_t (Connections::*count)() const>
 void connections(const IpoibLink& link, const Subject& out) {
     if (link.connections().limit() != 0) {
@@ -279,6 +299,12 @@ constexpr auto families = std::to_array<MetricFamily>({
     {"isthmus_rc_tx_cnps_total", counter, "Congestion notifications sent.",
      each_port<rc_counter<&ConnectionSet::Totals::notifications_sent>>},
     {"isthmus_rc_failures_total", counter, "Reliable connections that the transport has ended.", rc_failures},
+
+    {"isthmus_kernel_routes", gauge, "Routes of the VRF's kernel table.", each_kernel_table<kernel_routes>},
+    {"isthmus_kernel_table_overflow", gauge, "Whether routes of the kernel table are ignored for lack of room.",
+     each_kernel_table<kernel_table_value<&KernelRoutes::Status::has_overflowed>>},
+    {"isthmus_kernel_table_reads_total", counter, "Times that the whole kernel table has been read.",
+     each_kernel_table<kernel_table_value<&KernelRoutes::Status::listings>>},
 
     {"isthmus_worker_busy_seconds_total", counter, "Time in rounds that had work.", each_worker<worker_busy_time>},
     {"isthmus_worker_packets_total", counter, "Frames taken from devices.",
