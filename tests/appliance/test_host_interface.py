@@ -1,7 +1,11 @@
 """`host-interface`: the machine's own stack on the gateway's addresses."""
+import ctypes
 import errno
+import os
 import socket
 import struct
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from scapy.layers.inet import TCP, fragment
@@ -22,6 +26,7 @@ RECEIVE_HOPS = {4: 12, 6: socket.IPV6_RECVHOPLIMIT}
 RECEIVE_ERRORS = {4: 11, 6: 25}
 PORT = 40001  # where the scripted peers send to
 OSPF, ALL_SPF_ROUTERS = 89, {4: "224.0.0.5", 6: "ff02::5"}
+PTRACE_SEIZE, PTRACE_INTERRUPT, PTRACE_DETACH, WAIT_FOR_THREADS = 0x4206, 0x4207, 17, 0x40000000
 ETH0_ADDRESSES = {"198.51.100.1/24", "2001:db8:a::1/64", "fe80::1/64"}
 
 
@@ -172,13 +177,33 @@ def test_flood_for_the_machine_starves_neither_arp_nor_bgp(site):
         wait_until(is_limited, "the flood exceeds the rate limit")
 
 
-def test_flood_from_the_machine_takes_no_buffer_from_the_gateway(site):
-    before = site.gateway.drops()
-    with listen(site, 4) as sender:
-        for _ in range(20_000):
-            sender.sendto(bytes(2000), (site.node.address[4], 40000))
-    site.host.resolve(4)
-    assert not (site.gateway.drops() - before).keys() & {"no_buffer", "command_ring_full"}
+@contextmanager
+def stalled_worker(gateway):
+    """Stops that one thread, as a debugger would."""
+    [thread] = [int(task.name) for task in Path(f"/proc/{gateway.process.pid}/task").iterdir()
+                if "worker" in (task / "comm").read_text()]
+    ptrace = ctypes.CDLL(None).ptrace
+    assert ptrace(PTRACE_SEIZE, thread, None, None) == 0 and ptrace(PTRACE_INTERRUPT, thread, None, None) == 0
+    os.waitpid(thread, WAIT_FOR_THREADS)
+    try:
+        yield
+    finally:
+        ptrace(PTRACE_DETACH, thread, None, None)
+
+
+def test_flood_from_the_machine_leaves_the_gateway_its_ring_and_buffers(site):
+    with listen(site, 4) as sender, site.gateway.dropping_nothing():
+        with stalled_worker(site.gateway):
+            for _ in range(12):  # more than the ring takes, in helpings that the device's queue does
+                for _ in range(400):
+                    sender.sendto(b"flood", (site.node.address[4], 40000))
+                site.gateway.drops()
+
+        def is_flowing():
+            sender.sendto(b"afterwards", (site.node.address[4], 40000))
+            return site.node.wire.take_all(lambda frame: b"afterwards" in frame.payload)
+
+        wait_until(is_flowing, "the device is read again")
 
 
 def test_operator_may_take_the_device_down_and_what_else_is_changed_is_put_back(site):
