@@ -46,6 +46,7 @@ dataplane = declare_dependency(
       'kernel/shared_port.cpp',
       'kernel/sysfs.cpp',
       'kernel/tun.cpp',
+      'kernel/unix_sockets.cpp',
       'reliable/connection_set.cpp',
       'reliable/receiving.cpp',
       'reliable/reliable_service.cpp',

@@ -59,6 +59,9 @@ Pool::Shape DeviceSettings::pool_shape() const {
 
 Result<std::unique_ptr<Device>> Device::open(const DeviceSettings& settings) {
     const Driver driver{settings.device};
+    if (const Result<> cleared = driver.clear_socket_path(); !cleared) {
+        return failure_of(cleared);
+    }
     Eal::take_error();
     int status = 0;
     PacketSockets sockets = PacketSockets::opened_by([&] { status = rte_dev_probe(settings.device.c_str()); });

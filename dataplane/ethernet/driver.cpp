@@ -14,6 +14,7 @@
 #include "dataplane/kernel/capabilities.hpp"
 #include "dataplane/kernel/pci_devices.hpp"
 #include "dataplane/kernel/shared_port.hpp"
+#include "dataplane/kernel/unix_sockets.hpp"
 #include "lib/base/bits.hpp"
 #include "lib/base/format.hpp"
 
@@ -125,6 +126,19 @@ Result<> Driver::check_af_packet(unsigned mtu) const {
     return {};
 }
 
+Result<> Driver::clear_socket_path() const {
+    const auto path = listening_path();
+    if (!path) {
+        return {};
+    }
+    kernel::remove_dead_socket(*path);
+    // memif's ports may share a socket. vhost would fail, and then remove what is not its own.
+    if (!is("net_memif") && access(path->c_str(), F_OK) == 0) {
+        return fail("{} is in use, or is not a socket; stop what listens there, or choose another path", *path);
+    }
+    return {};
+}
+
 std::string Driver::probe_remedy() const {
     // Some drivers, such as virtio's, keep their own data on the device's node or nowhere.
     if (const auto node = numa_node(); node && rte_eal_has_hugepages() != 0 && free_hugepage_bytes(node) == 0) {
@@ -187,6 +201,17 @@ std::optional<std::string> Driver::argument(std::string_view key) const {
 unsigned Driver::number(std::string_view key, unsigned otherwise) const {
     const auto text = argument(key);
     return text ? std::strtoul(text->c_str(), nullptr, 10) : otherwise;
+}
+
+std::optional<std::string> Driver::listening_path() const {
+    if (is("net_vhost") && number("client", 0) == 0) {
+        return argument("iface");
+    }
+    if (is("net_memif") && argument("role") == "server" && argument("socket-abstract") == "no") {
+        return argument("socket").value_or("/run/memif.sock");
+    }
+    const bool is_virtio_user = is("net_virtio_user") || device_.starts_with("virtio_user");
+    return is_virtio_user && number("server", 0) != 0 ? argument("path") : std::nullopt;
 }
 
 std::optional<std::string> Driver::kernel_interface() const {

@@ -36,6 +36,8 @@ public:
     /// What can be told before probing: the link layer, the kernel interface, the privilege, the MTU, and who
     /// else uses the port.
     Result<> check(unsigned mtu, bool carries_roce) const;
+    /// Makes room for the Unix socket that it will listen on, if any: a killed gateway leaves that behind.
+    Result<> clear_socket_path() const;
     /// What to try when probing fails.
     std::string probe_remedy() const;
 
@@ -50,6 +52,7 @@ private:
     unsigned number(std::string_view key, unsigned otherwise) const;
     /// The existing kernel interface that it sends through.
     std::optional<std::string> kernel_interface() const;
+    std::optional<std::string> listening_path() const;
     Result<> check_af_packet(unsigned mtu) const;
 
     std::string device_;
