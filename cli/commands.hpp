@@ -35,7 +35,8 @@ struct RpingOptions {
 /// Writes one line to standard error.
 Exit complain(const std::string& message, Exit status);
 
-Exit run(const std::string& config_file, const std::string& log_level);
+/// `instance` is the name that the file must give, unless it is empty.
+Exit run(const std::string& config_file, const std::string& instance, const std::string& log_level);
 Exit check(const std::string& config_file, bool print);
 Exit doctor(const std::optional<std::string>& config_file, bool suggest, bool json);
 Exit show(const std::string& topic, const std::string& instance, bool json);

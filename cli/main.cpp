@@ -135,7 +135,9 @@ Exit dispatch(int argc, char** argv) {
     run_command->add_option("--log-level", log_level, "debug includes DPDK's own messages")
         ->check(CLI::IsMember({"debug", "info", "warning", "error"}))
         ->capture_default_str();
-    run_command->callback([&] { status = run(file, log_level); });
+    std::string required_name;
+    run_command->add_option("--instance", required_name, "Refuse a file with another name")->type_name("NAME");
+    run_command->callback([&] { status = run(file, required_name, log_level); });
 
     CLI::App* check_command = app.add_subcommand("check", "Check a configuration; needs no privilege or device");
     add_config_option(check_command);

@@ -11,6 +11,7 @@
 #include "control/management/requests.hpp"
 #include "control/management/server.hpp"
 #include "control/metrics/server.hpp"
+#include "control/service/watchdog.hpp"
 
 namespace isthmus::cli {
 namespace {
@@ -28,7 +29,11 @@ Result<> serve(config::Config& config) {
     }
     EventLoop loop;
     Result<std::unique_ptr<Gateway>> gateway;
-    const auto stop = [&] { (*gateway)->stop(); };  // called from the loop, which runs only once there is one
+    ServiceManager service_manager{loop};
+    const auto stop = [&] {
+        service_manager.stopping();
+        (*gateway)->stop();  // called from the loop, which runs only once there is one
+    };
     const auto on_terminate = Trigger::on_signal(loop, SIGTERM, stop);
     const auto on_interrupt = Trigger::on_signal(loop, SIGINT, stop);
     std::signal(SIGPIPE, SIG_IGN);
@@ -50,6 +55,8 @@ Result<> serve(config::Config& config) {
     }
     log::info("{} is ready: ports {}, interfaces {}, workers {}, hugepages {}", config.name, config.ports.size(),
               config.interfaces.size(), config.cpus.workers.size(), (*gateway)->uses_hugepages() ? "on" : "off");
+    const Watchdog watchdog{loop, service_manager, (*gateway)->dataplane(), config.cpus.workers};
+    service_manager.ready();
     loop.run();
     log::info("{} is stopping", config.name);
     return {};
@@ -57,10 +64,16 @@ Result<> serve(config::Config& config) {
 
 }  // namespace
 
-Exit run(const std::string& config_file, const std::string& log_level) {
+Exit run(const std::string& config_file, const std::string& instance, const std::string& log_level) {
     auto config = load_config(config_file, probe_adapter);
     if (!config) {
         return Exit::bad_input;
+    }
+    // Otherwise a service's reload would miss this gateway, or reach another.
+    if (!instance.empty() && instance != config->name) {
+        return complain(fmt::format("{0} is for the instance {1}, not {2}; give it `name: {2}`, or run it as {1}",
+                                    config_file, config->name, instance),
+                        Exit::bad_input);
     }
     log::set_level(log_level);
     const Result<> served = serve(*config);

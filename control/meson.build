@@ -68,6 +68,8 @@ control = declare_dependency(
       'rping/rping_run.cpp',
       'rping/rping_server.cpp',
       'rping/rping_service.cpp',
+      'service/service_manager.cpp',
+      'service/watchdog.cpp',
     ),
     dependencies: control_dependencies),
   dependencies: control_dependencies)

@@ -54,6 +54,7 @@ struct WorkerCounters {
     Counter commands;
     DropCounters drops;
     std::vector<InterfaceCounters> interfaces;
+    Counter rests;  // rounds without traffic, which show that it is alive
 };
 
 }  // namespace isthmus

@@ -96,6 +96,7 @@ void Worker::run_commands() {
 
 // Sleeping for a fraction of the silence so far keeps the added delay small beside the gaps in the traffic.
 void Worker::rest(std::uint64_t quiet_cycles) {
+    counters_.rests.add();
     if (std::exchange(control_needs_waking_, false)) {
         control_bell_.ring();
     }

@@ -71,9 +71,9 @@ class Gateway:
         assert ISTHMUS.is_file(), f"there is no {ISTHMUS}: build it, or set ISTHMUS"
         return self.namespace.command(*wrapper, ISTHMUS, "run", "-c", self.config_path)
 
-    def launch(self):
+    def launch(self, command=None):
         with self._log_path.open("w") as log:
-            self.process = subprocess.Popen(self.command(), stdin=subprocess.DEVNULL, stderr=log)
+            self.process = subprocess.Popen(command or self.command(), stdin=subprocess.DEVNULL, stderr=log)
 
     def wait_until_ready(self):
         wait_until(lambda: re.search(r"\bready\b", self.log) or self.check_health(), f"{self.name} is ready")
