@@ -29,6 +29,8 @@ subdir('cli')
 isthmus = executable('isthmus', cli_sources,
   cpp_args: '-DISTHMUS_VERSION="@0@"'.format(meson.project_version()),
   dependencies: cli_dependencies,
+  link_args: '-Wl,-z,relro,-z,now',
   install: true)
 
+subdir('packaging')
 subdir('tests')

@@ -6,6 +6,7 @@ set -euo pipefail
 root=$(realpath -- "$(dirname -- "${BASH_SOURCE[0]}")/..")
 readonly root
 PATH+=:/usr/sbin:/sbin  # plain `su` leaves these out
+export CCACHE_SLOPPINESS=locale  # debhelper sets its own, and the package's objects are those of build
 
 heading() {
     printf '\n== %s\n' "$*"
@@ -47,13 +48,24 @@ as_root() {
     fi
 }
 
+# Sets `scratch` to a new folder, which goes when the script ends.
+scratch=''
+make_scratch() {
+    trap remove_scratch EXIT
+    scratch=$(mktemp -d)
+}
+
+remove_scratch() {
+    [[ -z $scratch ]] || rm -rf -- "$scratch"
+}
+
 # Runs a long command in a process group of its own, so that a signal to the script ends the command's children too.
 run_as_group() {
     local status=0
     setsid "$@" &
-    trap 'kill -- "-$!"; wait' EXIT
+    trap 'kill -- "-$!"; wait; remove_scratch' EXIT
     wait "$!" || status=$?
-    trap - EXIT
+    trap remove_scratch EXIT
     return "$status"
 }
 
