@@ -6,7 +6,7 @@ import pytest
 
 from clients import scrape
 from harness.packets import VERSIONS, IcmpError
-from harness.probes import explain
+from harness.probes import explain, failure_of, ping
 from harness.site import lan_addresses
 from harness.waiting import wait_for_value, wait_until
 from routing_site import TABLE, RoutingSite, many_prefixes
@@ -67,6 +67,9 @@ class TestBothVersions:
         site.route(f"add {PREFIX[version]} via {A[version]} metric 20", f"add {kind} {PREFIX[version]} metric 10")
         wait_for_value(lambda: site.learned(discard=kind), {PREFIX[version]: []})
         packet = site.node.udp(INSIDE[version])
+        way = explain(site.gateway, packet.dst, "--from", "ib0")
+        assert (way["reason"], way["route"]["to"], way["route"]["metric"]) == (f"route_{kind}", PREFIX[version], 10)
+        assert failure_of(ping(site.gateway, packet.dst), "reason") == (f"route_{kind}",)
         with site.gateway.dropping(f"route_{kind}"):
             site.node.send(packet)
         if error:

@@ -64,7 +64,10 @@ class Cable(threading.Thread):
 
 @pytest.fixture(scope="module")
 def network(shared_lab):
-    """The near gateway also has a VRF, whose host has the near host's addresses and another TTL."""
+    """The near gateway also has a VRF, whose host has the near host's addresses and another TTL.
+
+    Its eth0 has a host interface, which takes the replies that `ping` does not.
+    """
     network = Network(shared_lab)
     near = network.near
     middle, blue = shared_lab.namespace("cable"), shared_lab.namespace("blue")
@@ -84,7 +87,7 @@ def network(shared_lab):
     near.configure({
         "vrfs": {"blue": {}},
         "ports": {"blue": {"type": "ethernet", "device": af_packet(2, "blue")}},
-        "interfaces": {"eth0": {"link-local": "fe80::1"},
+        "interfaces": {"eth0": {"link-local": "fe80::1", "host-interface": "gw-eth0"},
                        "blue0": {"port": "blue", "vrf": "blue", "addresses": base["interfaces"]["eth0"]["addresses"]}},
         "routes": base["routes"] + [
             {"to": SWALLOWED, "via": near.host_address[4]},
