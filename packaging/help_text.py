@@ -52,7 +52,7 @@ def describe(entry: Entry) -> str:
     for label, words in ("Needs", "Only with"), ("Excludes", "Not with"):
         if others := re.search(rf"{label}:((?: -\S+)+)", rest):
             notes.append(f"{words} " + ", ".join(f"`{name}`" for name in others[1].split()))
-    return f"| {term} | {'. '.join(notes)} |".replace("\n", " ")
+    return f"| {term} | {'. '.join(notes)}. |"
 
 
 def commands(program: str) -> str:
