@@ -1,5 +1,6 @@
 """What a service manager hears from a gateway, and what the next start finds after a kill."""
 import ctypes
+import errno
 import os
 import select
 import socket
@@ -138,9 +139,10 @@ def gateway_on(lab, *devices):
     return lab.gateway(lab.namespace("gateway"), {"ports": ports, "interfaces": {"eth0": interface}})
 
 
-def is_listening(path, kind):
-    with socket.socket(socket.AF_UNIX, kind) as client:
-        return client.connect_ex(str(path)) == 0
+def is_listening(path):
+    """It does not connect: DPDK's memif driver aborts if a client hangs up at once."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as client:
+        return client.connect_ex(str(path)) == errno.EPROTOTYPE
 
 
 def test_start_after_a_kill_needs_no_clean_up(lab, tmp_path_factory):
@@ -148,13 +150,11 @@ def test_start_after_a_kill_needs_no_clean_up(lab, tmp_path_factory):
     gateway = gateway_on(lab, "net_tap0,iface=lan0", f"net_vhost0,iface={folder}/vhost",
                          f"net_memif0,role=server,socket={folder}/memif,socket-abstract=no",
                          "net_memif1,role=server")
-    sockets = {folder / "vhost": socket.SOCK_STREAM, folder / "memif": socket.SOCK_SEQPACKET,
-               gateway.dpdk_folder / "dpdk_telemetry.v2": socket.SOCK_SEQPACKET,
-               gateway.socket_path: socket.SOCK_STREAM}
+    sockets = [folder / "vhost", folder / "memif", gateway.dpdk_folder / "dpdk_telemetry.v2", gateway.socket_path]
     gateway.start().kill()
-    assert all(path.is_socket() for path in sockets)
+    assert all(path.is_socket() and not is_listening(path) for path in sockets)
     gateway.start()
-    assert [path for path, kind in sockets.items() if not is_listening(path, kind)] == []
+    assert [path for path in sockets if not is_listening(path)] == []
     assert all("UP" in gateway.namespace.link(device)["flags"] for device in ("lan0", "gw-eth0"))
 
 
@@ -167,4 +167,4 @@ def test_live_socket_or_other_file_in_a_sockets_place_stays(lab, tmp_path_factor
         for name in "file", "live":
             assert run(*gateway_on(lab, f"net_vhost0,iface={folder / name}").command(), check=False).returncode == 1
         assert not select.select([listener], [], [], 0)[0]
-        assert is_listening(folder / "live", socket.SOCK_STREAM) and (folder / "file").read_text() == "precious"
+        assert is_listening(folder / "live") and (folder / "file").read_text() == "precious"
