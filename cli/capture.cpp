@@ -11,6 +11,7 @@
 #include "cli/interruption.hpp"
 #include "control/management/client.hpp"
 #include "control/management/enclosure.hpp"
+#include "control/version.hpp"
 #include "lib/base/format.hpp"
 #include "lib/base/text.hpp"
 

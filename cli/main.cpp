@@ -4,6 +4,7 @@
 #include "cli/commands.hpp"
 #include "cli/probe_commands.hpp"
 #include "control/management/requests.hpp"
+#include "control/version.hpp"
 #include "lib/base/text.hpp"
 #include "lib/rping/protocol.hpp"
 
@@ -135,7 +136,9 @@ Exit dispatch(int argc, char** argv) {
     run_command->add_option("--log-level", log_level, "debug includes DPDK's own messages")
         ->check(CLI::IsMember({"debug", "info", "warning", "error"}))
         ->capture_default_str();
-    run_command->callback([&] { status = run(file, log_level); });
+    std::string required_name;
+    run_command->add_option("--instance", required_name, "Refuse a file with another name")->type_name("NAME");
+    run_command->callback([&] { status = run(file, required_name, log_level); });
 
     CLI::App* check_command = app.add_subcommand("check", "Check a configuration; needs no privilege or device");
     add_config_option(check_command);

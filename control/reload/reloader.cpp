@@ -84,6 +84,9 @@ void Reloader::begin_next() {
     }
     current_ = std::move(waiting_.front());
     waiting_.pop_front();
+    if (!current_->dry_run) {
+        on_begin();
+    }
     reader_.submit([this] { return [this, reading = std::make_shared<Reading>(read())] { on_read(reading); }; });
 }
 
@@ -142,6 +145,7 @@ void Reloader::finish() {
         counts_.last_has_failed = report.outcome != Outcome::applied;
         ++(counts_.last_has_failed ? counts_.failed : counts_.applied);
         log_report(report);
+        on_end();
     }
     for (const Answer& answer : answers) {
         answer(report);

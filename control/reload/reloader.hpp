@@ -23,6 +23,10 @@ public:
     /// `default_cpus` are those from before the threads were pinned.
     Reloader(EventLoop& loop, Gateway& gateway, config::Cpus default_cpus);
 
+    /// Around each reload that is no dry run, whatever its outcome.
+    std::function<void()> on_begin = [] {};
+    std::function<void()> on_end = [] {};
+
     /// Answered from a reading that begins after this call. Those who wait together share one. `answer` may be empty.
     void request(bool dry_run, Answer answer);
     const Counts& counts() const { return counts_; }
