@@ -291,6 +291,25 @@ def test_eight_run_at_once_and_a_killed_one_makes_room(site, tmp_path):
             assert [capture.interrupt().totals() for capture in running[1:] + [ninth]] == [(1, 0)] * 8
 
 
+def test_a_reload_ends_only_the_capture_of_an_interface_that_it_removes(lab):
+    def vlan(name):
+        return {"interfaces": {name: {"port": "lan", "vlan": 7, "addresses": ["10.7.0.1/24"], "link-local": []}}}
+
+    site = Site(lab).start()
+    site.gateway.reload(vlan("old"))
+    tagged = site.host.but(vlan=7, address={4: "10.7.0.2"})
+    with captures(site.gateway, ["-i", "old", "udp"], ["-i", "ib0", "udp"], ["--drops", "udp"]) as (old, ib0, drops):
+        tagged.reach(site.node)
+        site.gateway.reload(vlan("new"))
+        tagged.reach(site.node)
+        with site.gateway.dropping("ip_bad_destination"):
+            tagged.send(tagged.udp("127.0.0.1"))
+        assert "interface old has been removed" in old.wait(1).log
+        assert (old.totals(), ib0.interrupt().totals()) == ((1, 0), (2, 0))
+        assert drops.interrupt().comments() == ["dropped: ip_bad_destination (in on interface new)"]
+    assert blocks(old.path)[-1][0] == STATISTICS
+
+
 def test_the_end_of_the_gateway_leaves_a_whole_file(lab):
     site = Site(lab).start()
     with Capture(site.gateway, "-i", "eth0", "udp") as capture:
