@@ -179,6 +179,7 @@ Result<Network::Plan> Gateway::reload(config::Config next, const Blueprint& blue
         log::set_subjects(next.ports.size() + next.interfaces.size());
         network_.apply(next, *plan);
         config_ = std::move(next);
+        captures_->review();
         loop_.run_posted();  // what can be answered locally is, before the reload is
     }
     return plan;
