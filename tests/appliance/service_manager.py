@@ -6,6 +6,7 @@ calls, address families, memory and files. It is stricter than systemd: a refuse
 import ctypes
 import errno
 import os
+import select
 import socket
 import subprocess
 import sys
@@ -29,6 +30,11 @@ class NotifySocket(socket.socket):
 
     def next(self):
         return self.recv(4096).decode()
+
+    def forget(self):
+        """Empties the queue, which is short."""
+        while select.select([self], [], [], 0)[0]:
+            self.next()
 
     def next_news(self):
         """Passes over what feeds the watchdog."""

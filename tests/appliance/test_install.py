@@ -176,7 +176,12 @@ def test_service_forwards_within_the_limits_of_its_unit(lab, machine, way):
         "isthmus", "capture", "--instance", gateway.name, "--port", "lan", "-c", 1, "-w", "/run/lan.pcapng"))
     wait_until(lambda: site.host.ping() and capture.poll() is not None, "a packet is captured")
     assert capture.returncode == 0
-    assert "eth0" in machine.run("isthmus", "show", "interfaces", "--instance", gateway.name).stdout
+    gateway.edit("interfaces: {added: {port: lan, vlan: 5, host-interface: gw-added}}")
+    shutil.copy(gateway.config_path, service.config_path)
+    service.manager.forget()
+    assert run(*service.command("ExecReload")).stdout == "add interface added\n"
+    assert service.manager.next_news().startswith("RELOADING=1\n") and service.manager.next_news() == "READY=1"
+    assert "added" in machine.run("isthmus", "show", "interfaces", "--instance", gateway.name).stdout
     gateway.stop()
 
 

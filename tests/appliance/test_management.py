@@ -136,3 +136,13 @@ def test_trickling_and_deaf_clients_are_dropped(site):
         wait_for_value(lambda: [trickle(trickling), trickle(scraper)], [True, True])
         wait_until(lambda: is_dropped(deaf), "the client that does not read is dropped")
         assert not read_all(deaf).endswith(b"\n")
+
+
+def test_show_survives_the_removal_of_the_interface_that_it_lists(site):
+    with start_show(site) as client:
+        site.gateway.reload("{interfaces: {eth0: null}, routes: null}")
+        rows = json.loads(read_all(client))["neighbors"]
+    site.gateway.reload()
+    listed = [row["address"] for row in rows if row["interface"] == "eth0"]
+    assert 0 < len(listed) < len(NEIGHBORS) and listed == NEIGHBORS[:len(listed)]
+    assert site.node.address[4] in {row["address"] for row in rows}
