@@ -347,6 +347,10 @@ void claim_partition(const Value& place, InterfaceDraft& draft) {
 }
 
 void check_reachable(const Value& place, const Gid& remote, const InterfaceDraft& draft) {
+    if (draft.is_on(LinkLayer::infiniband) && remote.is_ipv4()) {
+        place.error("{} is an IPv4 address, which only RoCE has as a GID; copy the host's link address from `ip link`",
+                    to_string(IpAddress::from_gid(remote)));
+    }
     if (!draft.is_on(LinkLayer::ethernet) || !draft.are_gids_known) {
         return;
     }

@@ -14,13 +14,14 @@ GidMirror::GidMirror(const std::vector<GidSelector>& selectors) {
     }
 }
 
+// Only as the file has them are the entries known to differ: one may since have taken the MAC that the new one names.
 GidIndex GidMirror::add(const GidSelector& selector) {
-    const GidIndex index = indexes_.emplace_back(table_.add(selector.entry).value());
-    selectors_.emplace(index, selector);
-    if (const auto found = locate(index)) {
-        table_.readdress(index, found->key);
+    for (const auto& [index, known] : selectors_) {
+        table_.readdress(index, known.entry.key);
     }
-    return index;
+    selectors_.emplace(indexes_.emplace_back(table_.add(selector.entry).value()), selector);
+    take_kernel_keys();
+    return indexes_.back();
 }
 
 void GidMirror::remove(GidIndex index) {
@@ -46,12 +47,16 @@ bool GidMirror::follow(std::vector<KernelGid> kernel_table) {
         return false;
     }
     kernel_table_ = std::move(kernel_table);
+    take_kernel_keys();
+    return true;
+}
+
+void GidMirror::take_kernel_keys() {
     for (const GidIndex index : indexes_) {
         if (const auto found = locate(index)) {
             table_.readdress(index, found->key);
         }
     }
-    return true;
 }
 
 Result<KernelGid> GidMirror::locate(GidIndex index) const {

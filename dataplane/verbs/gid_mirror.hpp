@@ -30,6 +30,8 @@ public:
     Result<KernelGid> locate(GidIndex index) const;
 
 private:
+    void take_kernel_keys();
+
     GidTable table_;
     std::vector<GidIndex> indexes_;
     std::map<GidIndex, GidSelector> selectors_;

@@ -121,6 +121,9 @@ TEST(Errors, InfinibandInterfaces) {
         {on_lab("a: {port: p, ^qkey: 1}"), "is for RoCE"},
         {on_lab("a: {port: p, ^ib-mtu: 2048}"), "is for RoCE"},
         {on_lab("a: {port: p, ^peers: [fe80::1]}"), "is for RoCE"},
+        {on_lab("a: {port: p, addresses: [10.0.0.1/24], neighbors: {10.0.0.2: ^'" + link_address("49", "c0:00:02:02") +
+                "'}}"),
+         "only RoCE has as a GID"},
         {on_lab("a: {port: p, ^vlan: 5}"), "use 'pkey'"},
         {on_lab("a: {port: p, pkey: 0x8123}, b: {port: p, pkey: ^0x0123}"), "already in partition 0x8123"},
         {on_lab("a: {port: p}, ^b: {port: p}"), "already in partition 0xffff"},
