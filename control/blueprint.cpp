@@ -144,7 +144,7 @@ Blueprint draw_blueprint(config::Config& config, const std::vector<Buffer>& port
     }
     // In this order each route finds what it needs of the tables in the CPU's cache.
     std::ranges::stable_sort(blueprint.routes, {}, [](const Blueprint::Route& route) {
-        return std::tuple{route.vrf, to_number(route.to.address.bytes), route.to.length};
+        return std::tuple{route.vrf, to_number(route.to.address.bytes), route.to.length, route.metric};
     });
     return blueprint;
 }

@@ -49,7 +49,7 @@ struct Blueprint {
 
     std::vector<Vrf> vrfs;              // the configured ones come first
     std::vector<Interface> interfaces;  // likewise
-    std::vector<Route> routes;          // by VRF and prefix
+    std::vector<Route> routes;          // by VRF, prefix and metric
 };
 
 /// Takes the routes out of the configuration, as they may be millions. A port's identity is its MAC or its GUID.

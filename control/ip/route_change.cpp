@@ -39,17 +39,25 @@ RouteChange::RouteChange(const Routes::Table& table, const Blueprint& blueprint,
             is_matched = is_matched || is_wanted;
         }
         if (!is_wanted) {
-            removed_.push_back(route);
+            auto place = removed_.end();
+            while (place != removed_.begin() && place[-1]->first == key && place[-1]->second.metric < present.metric) {
+                --place;
+            }
+            removed_.insert(place, route);
         }
     }
-    for (std::size_t position = 0; position < is_present.size(); ++position) {
-        if (!is_present[position]) {
-            added_.push_back(position);
+    for (std::size_t end = is_present.size(); end != 0;) {
+        const Blueprint::Route& last = blueprint.routes[end - 1];
+        std::size_t first = end - 1;
+        while (first != 0 && blueprint.routes[first - 1].to == last.to && blueprint.routes[first - 1].vrf == last.vrf) {
+            --first;
         }
+        std::ranges::copy_if(std::views::iota(first, end), std::back_inserter(added_),
+                             [&](std::size_t position) { return !is_present[position]; });
+        end = first;
     }
 }
 
-// All come before any goes, so an address that has a route before and after has one throughout.
 bool RouteChange::advance(Routes& routes, const Places& places) {
     constexpr std::size_t routes_per_slice = 1024;
     const std::size_t total = added_.size() + removed_.size();

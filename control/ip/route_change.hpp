@@ -12,6 +12,9 @@ struct Places {
     std::vector<std::optional<InterfaceId>> interfaces;
 };
 
+/// An address that has the same way before and after has it throughout. For that all routes come before any goes, the
+/// longest prefixes and lowest metrics come first, and the shortest and highest go first.
+///
 /// The blueprint must outlive it, and no other change may begin until it has ended.
 class RouteChange {
 public:

@@ -259,6 +259,20 @@ def test_any_error_keeps_the_whole_old_configuration(site, change, status, messa
     assert state_of(site.gateway) == before
 
 
+def test_flow_keeps_its_way_while_the_routes_around_it_change(lab):
+    """A shorter prefix that leads elsewhere and the one that overrides it are several slices apart."""
+    network = Network.back_to_back(lab)
+    default = [{"to": "default", "via": via} for via in network.far.ipoib_address.values()]
+    gateway = network.near.configure({"routes": default})
+    astray = [{"to": to, "via": "198.18.1.77"} for to in ["192.0.0.0/4", *(f"193.{n >> 8}.{n & 255}.0/24"
+                                                                           for n in range(3000))]]
+    network.start()
+    with unbroken_flows(network) as wait_for_progress:
+        for routes in [*default, *astray, {"to": "198.18.2.0/24", "via": network.far.ipoib_address[4]}], default:
+            gateway.reload({"routes": routes})
+            wait_for_progress()
+
+
 def test_qpn_that_was_chosen_for_another_interface_is_refused(site):
     first = "interfaces: {first: {port: fabric, pkey: 0x8001}}"
     site.gateway.reload(first)
