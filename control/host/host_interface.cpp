@@ -51,6 +51,7 @@ void HostInterface::follow(const Interface& interface) {
     if (!before) {
         start();
     } else if (tun_) {
+        apply();  // first too, as the kernel drops all IPv4 routes with the last such address
         for (const Prefix& address : before->addresses) {
             if (std::ranges::count(interface.addresses, address) == 0) {
                 stack_.netlink().remove_address(tun_->index(), address);
@@ -70,7 +71,10 @@ void HostInterface::on_device_change(const std::optional<Prefix>& gained) {
 
 Result<> HostInterface::create() {
     return kernel::Tun::create(name_).and_then([&](kernel::Tun tun) {
-        return stack_.netlink().forgo_link_local(tun.index()).map([&] { tun_ = std::move(tun); });
+        return stack_.netlink()
+            .forgo_link_local(tun.index())
+            .and_then([&] { return stack_.netlink().promote_secondaries(tun.index()); })
+            .map([&] { tun_ = std::move(tun); });
     });
 }
 

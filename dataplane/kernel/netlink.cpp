@@ -1,6 +1,7 @@
 #include "dataplane/kernel/netlink.hpp"
 
 #include <linux/if.h>
+#include <linux/ip.h>
 #include <linux/rtnetlink.h>
 
 #include "dataplane/kernel/attributes.hpp"
@@ -200,6 +201,18 @@ Result<> Netlink::forgo_link_local(unsigned interface_index) {
     mnl_attr_put_u8(request, IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE);
     mnl_attr_nest_end(request, ipv6);
     mnl_attr_nest_end(request, families);
+    return ask(request, read_nothing, EAFNOSUPPORT);
+}
+
+Result<> Netlink::promote_secondaries(unsigned interface_index) {
+    nlmsghdr* const request = begin(RTM_SETLINK, NLM_F_ACK, ifinfomsg{.ifi_index = static_cast<int>(interface_index)});
+    nlattr* const families = mnl_attr_nest_start(request, IFLA_AF_SPEC);
+    nlattr* const ipv4 = mnl_attr_nest_start(request, AF_INET);
+    nlattr* const settings = mnl_attr_nest_start(request, IFLA_INET_CONF);
+    mnl_attr_put_u32(request, IPV4_DEVCONF_PROMOTE_SECONDARIES, 1);
+    for (nlattr* const nest : {settings, ipv4, families}) {
+        mnl_attr_nest_end(request, nest);
+    }
     return ask(request, read_nothing, EAFNOSUPPORT);
 }
 

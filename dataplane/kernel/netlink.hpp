@@ -57,6 +57,8 @@ public:
     Result<> set_mtu(unsigned interface_index, unsigned mtu);
     /// Keeps the kernel from giving it an IPv6 link-local address.
     Result<> forgo_link_local(unsigned interface_index);
+    /// Keeps the first IPv4 address of a subnet from taking the others along when it goes.
+    Result<> promote_secondaries(unsigned interface_index);
     Result<> add_address(unsigned interface_index, const Prefix& address);
     Result<> remove_address(unsigned interface_index, const Prefix& address);
 

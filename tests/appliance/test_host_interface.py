@@ -215,7 +215,7 @@ def test_operator_may_take_the_device_down_and_what_else_is_changed_is_put_back(
     wait_for_value(lambda: addresses_of(site, "gw-eth0"), ETH0_ADDRESSES)
 
 
-def test_tcp_survives_deletion_of_the_device_and_kill_leaves_nothing(lab):
+def test_deleted_device_comes_back_and_kill_leaves_nothing(lab):
     site = RoutingSite(lab)
     linux = site.put_linux_on_lan()
     site.start()

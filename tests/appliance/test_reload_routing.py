@@ -27,6 +27,14 @@ def test_replaced_interface_keeps_its_device_and_its_learned_routes(site):
     assert site.router_for(INSIDE) == 11
 
 
+@pytest.mark.parametrize("address", ["198.51.100.1/23", "198.51.100.9/24"])
+def test_learned_routes_outlive_the_only_ipv4_address(site, address):
+    site.gateway.reload({"interfaces": {"eth0": {"addresses": [address, "2001:db8:a::1/64"]}}})
+    assert ipv4_addresses(site, "gw-eth0") == [address.partition("/")[0]]
+    assert PREFIX in site.namespace.run("ip", "route", "show", "table", TABLE).stdout
+    assert site.router_for(INSIDE) == 11
+
+
 def test_devices_follow_addresses_change_places_and_go(site):
     site.gateway.reload("interfaces: {eth0: {addresses: [198.51.100.1/24, 198.19.0.1/24, '2001:db8:a::1/64']}}")
     assert ipv4_addresses(site, "gw-eth0") == ["198.51.100.1", "198.19.0.1"]
