@@ -1,6 +1,7 @@
 #include "control/fabric.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "control/ipoib/ipoib_link.hpp"
 #include "control/roce/kernel_underlay.hpp"
@@ -132,7 +133,8 @@ std::unique_ptr<Link> Fabric::make_link(InterfaceId id, const Blueprint::Interfa
 }
 
 void Fabric::forget_link(Link& link) {
-    for (const auto& [entry, underlay] : underlays_) {
+    const auto all = std::views::values(underlays_);
+    for (Underlay* const underlay : std::set(all.begin(), all.end())) {
         underlay->remove_holder(static_cast<IpoibLink&>(link).paths());
     }
 }

@@ -22,7 +22,7 @@ constexpr Duration longest_closing = std::chrono::seconds{1};
 Dataplane::Settings dataplane_settings(const config::Config& config) {
     return {.workers = config.cpus.workers.size(),
             .interfaces = Network::most_ids,
-            .neighbors = config.neighbor_cache.size,
+            .neighbors = std::max(config.neighbor_cache.size, config::NeighborCache{}.size),  // a reload may raise it
             .in_send_queues = needs_of_ports(config).in_send_queues,
             .may_sleep = config.idle == config::Idle::sleep};
 }
@@ -188,8 +188,13 @@ Result<Network::Plan> Gateway::reload(config::Config next, const Blueprint& blue
 // The last step of a reload that can fail. On its own port number the old server would be in the new one's way.
 Result<> Gateway::move_metrics(const config::Config& next, bool dry_run) {
     const bool keeps_port = next.metrics && config_.metrics && next.metrics->port == config_.metrics->port;
-    if ((next.metrics == config_.metrics && (metrics_ || !next.metrics)) || (keeps_port && dry_run)) {
+    if (next.metrics == config_.metrics && (metrics_ || !next.metrics)) {
         return {};
+    }
+    if (keeps_port && dry_run) {
+        const config::Config on_any_port{.file = next.file,
+                                         .metrics = {{next.metrics->position, next.metrics->address}}};
+        return MetricsServer::listen(loop_, *this, on_any_port).map([](const auto& /*server*/) {});
     }
     if (keeps_port) {
         metrics_.reset();

@@ -31,8 +31,10 @@ std::vector<IpAddress> own_groups(const Interface& interface) {
 
 /// What `isthmus multicast` has changed stays so, unless the file changes it too.
 std::set<IpAddress> follow_file(std::set<IpAddress> groups, const std::set<IpAddress>& before,
-                                const std::set<IpAddress>& after) {
-    std::erase_if(groups, [&](const IpAddress& group) { return before.contains(group) && !after.contains(group); });
+                                const std::set<IpAddress>& after, bool has_ipv6) {
+    std::erase_if(groups, [&](const IpAddress& group) {
+        return (before.contains(group) && !after.contains(group)) || (!group.is_ipv4() && !has_ipv6);
+    });
     std::ranges::set_difference(after, before, std::inserter(groups, groups.end()));
     return groups;
 }
@@ -145,6 +147,14 @@ void Network::add_interfaces(Plan& plan) {
         if (drawn.is_underlay()) {
             fabrics_.at(interface.port)->set_underlay(static_cast<UnderlayLink&>(*interface.link), drawn.carries);
         }
+        // Routes lead to one that is being replaced until it is their turn.
+        interface.open_to.clear();
+        for (const std::string& other : drawn.forward_to) {
+            interface.open_to.push_back(standing_.at(other).id);
+            if (former.contains(other) && !interfaces_.contains(former.at(other).id)) {
+                interface.open_to.push_back(former.at(other).id);
+            }
+        }
         // It may be another interface under the same name, which has just been removed.
         const auto was = former.find(drawn.key);
         const Blueprint::Interface& before =
@@ -152,7 +162,7 @@ void Network::add_interfaces(Plan& plan) {
         change_interface(interface, is_new ? nothing : before, drawn);
         set_subscriptions(interface.id,
                           follow_file(interfaces_[was != former.end() ? was->second.id : interface.id].subscriptions,
-                                      before.multicast, drawn.multicast));
+                                      before.multicast, drawn.multicast, interface.has_address_in(Family::ipv6)));
         if (const auto state = port_states_.find(interface.port); is_new && state != port_states_.end()) {
             interface.link->on_port_event(state->second);
         }
@@ -181,10 +191,6 @@ std::unique_ptr<Link> Network::make_link(const Interface& interface, const Bluep
 void Network::change_interface(Interface& interface, const Blueprint::Interface& before,
                                const Blueprint::Interface& drawn) {
     set_addresses(interface, drawn.addresses);
-    interface.open_to.clear();
-    for (const std::string& other : drawn.forward_to) {
-        interface.open_to.push_back(standing_.at(other).id);
-    }
     publish(interface);
     if (drawn.link.ipoib) {
         static_cast<IpoibLink&>(*interface.link).set_has_own_qkey(drawn.has_own_qkey);

@@ -10,15 +10,16 @@
 
 namespace isthmus {
 
-Result<Descriptor> send_request(const std::string& instance, const std::string& request) {
+Result<Descriptor> send_request(const std::string& instance, const std::string& request,
+                                std::chrono::seconds patience) {
     const auto address = management_address(instance);
     if (!address) {
         return failure_of(address);
     }
     Descriptor link{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-    constexpr timeval patience{.tv_sec = 30};
-    setsockopt(link.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(link.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    const timeval timeout{.tv_sec = patience.count()};
+    setsockopt(link.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(link.get(), SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     if (connect(link.get(), reinterpret_cast<const sockaddr*>(&*address), sizeof *address) != 0) {
         return fail(
             "no gateway named {} is running for this user ({}: {}); name one with --instance, and run this as "
@@ -32,8 +33,9 @@ Result<Descriptor> send_request(const std::string& instance, const std::string& 
     return link;
 }
 
-Result<std::string> ask_gateway(const std::string& instance, const std::string& request) {
-    const Result<Descriptor> link = send_request(instance, request);
+Result<std::string> ask_gateway(const std::string& instance, const std::string& request,
+                                std::chrono::seconds patience) {
+    const Result<Descriptor> link = send_request(instance, request, patience);
     if (!link) {
         return failure_of(link);
     }

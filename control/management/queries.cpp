@@ -18,10 +18,11 @@ struct Source {
 };
 
 Result<Source> find_source(const Gateway& gateway, std::size_t port, std::optional<Pkey> pkey) {
-    for (const Interface& interface : gateway.network().interfaces()) {
-        const auto* link = dynamic_cast<const IpoibLink*>(interface.link.get());
-        if (link != nullptr && interface.port == port && (!pkey || pkey->partition() == link->pkey().partition())) {
-            return Source{link->administrator(), link, link->stations().at(0).entry, link->pkey()};
+    for (const config::Interface& configured : gateway.config().interfaces) {
+        if (configured.port == port && (!pkey || pkey->partition() == configured.ipoib.value().pkey.partition())) {
+            const auto& link =
+                static_cast<const IpoibLink&>(*gateway.network().interfaces().find(configured.name)->link);
+            return Source{link.administrator(), &link, link.stations().at(0).entry, link.pkey()};
         }
     }
     if (auto* const administrator = gateway.network().administrator(port)) {

@@ -311,8 +311,8 @@ def test_metrics_endpoint_comes_moves_and_goes_and_counts_reloads(lab):
     assert site.gateway.reload("metrics: {}") == ["change setting metrics"]
     before = state_of(site.gateway)
     site.gateway.edit(ROUTE, "metrics: {address: 192.0.2.99}")
-    result = site.gateway.ask_to_reload()
-    assert result.returncode == FAILED and "cannot listen" in result.stderr and state_of(site.gateway) == before
+    for result in site.gateway.ask_to_reload("--dry-run"), site.gateway.ask_to_reload():
+        assert result.returncode == FAILED and "cannot listen" in result.stderr and state_of(site.gateway) == before
     metrics = scrape(site.gateway)
     assert metrics.values("isthmus_reloads_total", "result") == {"applied": 1, "failed": 1}
     assert metrics("isthmus_last_reload_failed") == 1
