@@ -66,23 +66,23 @@ bufferevent* Doorkeeper::admit(int descriptor) {
     if (connection != nullptr) {
         evbuffer_add_cb(bufferevent_get_input(connection), stop_reading_when_full, connection);
         bufferevent_incref(connection);
-        clients_.push_back({{connection, bufferevent_decref}, EventLoop::now(), EventLoop::now() + patience});
+        clients_.push_back({{connection, bufferevent_decref}, EventLoop::now()});
     }
     return connection;
 }
 
 void Doorkeeper::wait_for(bufferevent* client) {
-    set_deadline(client, EventLoop::now() + patience);
+    set_awaited(client, EventLoop::now());
 }
 
 void Doorkeeper::excuse(bufferevent* client) {
-    set_deadline(client, std::nullopt);
+    set_awaited(client, std::nullopt);
 }
 
-void Doorkeeper::set_deadline(bufferevent* client, std::optional<Instant> deadline) {
+void Doorkeeper::set_awaited(bufferevent* client, std::optional<Instant> since) {
     const auto found = std::ranges::find(clients_, client, [](const Client& known) { return known.connection.get(); });
     if (found != clients_.end()) {
-        found->deadline = deadline;
+        found->awaited_since = since;
     }
 }
 
@@ -90,9 +90,9 @@ void Doorkeeper::look() {
     const Instant now = EventLoop::now();
     clients_.remove_if([](const Client& client) { return is_freed(client.connection.get()); });
     for (auto client = clients_.begin(); client != clients_.end();) {
-        const bool is_in_the_way = clients_.size() > most_ && now >= client->arrived + stay_in_a_crowd;
-        if (client->deadline ? is_in_the_way || now >= *client->deadline
-                             : is_in_the_way && has_hung_up(client->connection.get())) {
+        const bool is_crowded = clients_.size() > most_;
+        if (client->awaited_since ? now >= *client->awaited_since + (is_crowded ? stay_in_a_crowd : patience)
+                                  : is_crowded && has_hung_up(client->connection.get())) {
             throw_out(client->connection.get());
             client = clients_.erase(client);
         } else {

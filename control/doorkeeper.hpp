@@ -12,7 +12,7 @@ namespace isthmus {
 
 class Doorkeeper {
 public:
-    /// Beyond `most` clients the next ones wait in the kernel, until one has left or the oldest has had its time.
+    /// Beyond `most` clients the next ones wait in the kernel, until one has left or has kept us waiting.
     Doorkeeper(EventLoop& loop, evconnlistener* listener, std::size_t most);
 
     /// Makes the connection of a client that has just been accepted, and starts to wait for it. The caller sets the
@@ -28,11 +28,10 @@ public:
 private:
     struct Client {
         std::unique_ptr<bufferevent, int (*)(bufferevent*)> connection;  // a reference of our own
-        Instant arrived;
-        std::optional<Instant> deadline;
+        std::optional<Instant> awaited_since;                            // absent while it waits for us
     };
 
-    void set_deadline(bufferevent* client, std::optional<Instant> deadline);
+    void set_awaited(bufferevent* client, std::optional<Instant> since);
     void look();
 
     EventLoop& loop_;

@@ -142,6 +142,7 @@ void ManagementServer::write_slice(ManagementClient& client) {
 void ManagementServer::on_written(bufferevent* to) {
     const std::shared_ptr<ManagementClient>& client = clients_.at(to);
     if (client->rest) {
+        doorkeeper_->excuse(to);
         turns_.push_back(client);
         turn_timer_.fire_in({});
     } else {
