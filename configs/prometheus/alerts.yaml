@@ -90,6 +90,12 @@ groups:
         annotations:
           summary: "The neighbour table is over 90% full. Raise `neighbor-cache.size`."
 
+      - alert: IsthmusKernelTableFull
+        expr: max_over_time(isthmus_kernel_table_overflow[5m]) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "VRF {{ $labels.vrf }} ignores routes, as its kernel table has too many. Export fewer to it."
+
       - alert: IsthmusBuffersLow
         expr: isthmus_port_buffers_in_use / isthmus_port_buffers > 0.9
         for: 5m

@@ -35,6 +35,7 @@ CASES = {
     "IsthmusNeighborTableFull": ({"table": "neighbors"}, [
         ("isthmus_table_entries", {"table": "neighbors"}, "95x30", "85x30"),
         ("isthmus_table_limit", {"table": "neighbors"}, "100x30", "100x30")]),
+    "IsthmusKernelTableFull": ({"vrf": "red"}, [("isthmus_kernel_table_overflow", {"vrf": "red"}, "1x28 0x1", "0x30")]),
     "IsthmusBuffersLow": (PORT, [("isthmus_port_buffers_in_use", PORT, "95x30", "85x30"),
                                  ("isthmus_port_buffers", PORT, "100x30", "100x30")]),
     "IsthmusConnectionLimit": (INTERFACE, [("isthmus_rc_connections", INTERFACE, "95x30", "85x30"),
