@@ -30,15 +30,17 @@ T& grown_to(std::vector<T>& items, std::size_t index) {
 }  // namespace
 
 CaptureService::CaptureService(EventLoop& loop, const Gateway& gateway, Dataplane& dataplane)
-    : loop_(loop), gateway_(gateway), switchboard_(dataplane), timer_(loop, [this] { review(); }) {}
+    : loop_(loop),
+      gateway_(gateway),
+      switchboard_(dataplane),
+      timer_(loop, [this] { review(); }),
+      allocator_(loop, 1) {}
 
 Result<Tap::Point> CaptureService::locate(const Source& source) const {
     if (!source.interface.empty()) {
-        const Interface* const interface = gateway_.network().interfaces().find(source.interface);
-        if (interface == nullptr || interface->is_underlay) {
-            return fail("there is no interface {}; `isthmus show interfaces` lists them", quote(source.interface));
-        }
-        return Tap::Point{Tap::Scope::interface, static_cast<std::size_t>(interface->id)};
+        return gateway_.network().interfaces().named(source.interface).map([](const Interface* interface) {
+            return Tap::Point{Tap::Scope::interface, static_cast<std::size_t>(interface->id)};
+        });
     }
     if (source.port.empty()) {
         return Tap::Point{Tap::Scope::gateway};
@@ -56,11 +58,38 @@ Result<Tap::Point> CaptureService::locate(const Source& source) const {
                       port.is_infiniband() ? DataLink::infiniband : DataLink::ethernet};
 }
 
-Result<Descriptor> CaptureService::start(Order order, const Descriptor& connection) {
+// Filling tens of megabytes takes tens of milliseconds, and giving them back several, so threads do both.
+Result<CaptureService::Space> CaptureService::make_space(const capture::Rings::Shape& shape) {
+    return capture::Rings::allocate(shape).and_then([&](Descriptor&& memory) {
+        return capture::Rings::map(memory, shape).map([&](std::unique_ptr<capture::Rings> rings) {
+            const auto dispose = [](capture::Rings* spent) {
+                std::thread{std::default_delete<capture::Rings>{}, spent}.detach();
+            };
+            return Space{std::move(memory), {rings.release(), dispose}};
+        });
+    });
+}
+
+void CaptureService::start(Order order, Descriptor connection, Answer answer) {
     review();
-    if (sessions_.size() == most_captures) {
-        return fail("{} captures are running, which is the most; end one", most_captures);
+    if (sessions_.size() + requests_.size() == most_captures) {
+        answer(connection, fail("{} captures are running, which is the most; end one", most_captures));
+        return;
     }
+    const capture::Rings::Shape shape{gateway_.dataplane().worker_count(), order.buffer_size};
+    requests_.push_back({std::move(order), std::move(connection), std::move(answer)});
+    allocator_.submit([this, shape] {
+        return [this, made = std::make_shared<Result<Space>>(make_space(shape))] {
+            Request request = std::move(requests_.front());
+            requests_.pop_front();
+            request.answer(request.connection, std::move(*made).and_then([&](Space&& space) {
+                return begin(std::move(request.order), request.connection, std::move(space));
+            }));
+        };
+    });
+}
+
+Result<Descriptor> CaptureService::begin(Order order, const Descriptor& connection, Space space) {
     const Result<Tap::Point> point = locate(order.source);
     if (!point) {
         return failure_of(point);
@@ -72,14 +101,8 @@ Result<Descriptor> CaptureService::start(Order order, const Descriptor& connecti
     if (!kept) {
         return fail("the gateway cannot keep the connection: {}", system_cause());
     }
-    const capture::Rings::Shape shape{gateway_.dataplane().worker_count(), order.buffer_size};
-    Result<Descriptor> memory = capture::Rings::allocate(shape);
-    auto rings = memory.and_then([&](const Descriptor& made) { return capture::Rings::map(made, shape); });
-    if (!rings) {
-        return failure_of(rings);
-    }
     order.tap.point = *point;
-    order.tap.rings = std::move(*rings);
+    order.tap.rings = std::move(space.rings);
     Session& session = sessions_.emplace_back(Session{std::move(order.source), std::move(order.tap), std::move(kept)});
     if (const Result<> published = publish(); !published) {
         sessions_.pop_back();
@@ -93,7 +116,7 @@ Result<Descriptor> CaptureService::start(Order order, const Descriptor& connecti
     });
     timer_.fire_in(review_interval);
     log::info("capture of {} begins", name_of(session.source));
-    return memory;
+    return std::move(space.memory);
 }
 
 void CaptureService::review() {

@@ -4,7 +4,7 @@
 
 #include <list>
 
-#include "control/event_loop.hpp"
+#include "control/blocking_calls.hpp"
 #include "dataplane/capture/taps.hpp"
 
 namespace isthmus {
@@ -26,11 +26,14 @@ public:
         std::size_t buffer_size = capture::usual_buffer;
     };
 
+    /// Gets the memory of the capture's rings.
+    using Answer = std::function<void(const Descriptor& connection, const Result<Descriptor>& memory)>;
+
     CaptureService(EventLoop& loop, const Gateway& gateway, Dataplane& dataplane);
 
     Result<capture::Tap::Point> locate(const Source& source) const;
-    /// Returns the memory of its rings. If the gateway ends it, `connection` gets a line of text that says why.
-    Result<Descriptor> start(Order order, const Descriptor& connection);
+    /// If the gateway ends it, `connection` gets a line of text that says why.
+    void start(Order order, Descriptor connection, Answer answer);
     /// Follows interfaces that have come or gone. It also calls itself, while there are captures.
     void review();
 
@@ -43,15 +46,29 @@ private:
         bool is_over = false;
     };
 
+    struct Request {
+        Order order;
+        Descriptor connection;
+        Answer answer;
+    };
+    struct Space {
+        Descriptor memory;
+        std::shared_ptr<capture::Rings> rings;
+    };
+
+    static Result<Space> make_space(const capture::Rings::Shape& shape);
+    Result<Descriptor> begin(Order order, const Descriptor& connection, Space space);
     capture::Places list_places() const;
     Result<> publish();
 
     EventLoop& loop_;
     const Gateway& gateway_;
     capture::Switchboard switchboard_;
+    std::deque<Request> requests_;  // whose buffers are being made
     std::list<Session> sessions_;
     capture::Places places_;
     Trigger timer_;
+    BlockingCalls allocator_;
 };
 
 }  // namespace isthmus

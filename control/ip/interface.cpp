@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "lib/base/format.hpp"
+#include "lib/base/text.hpp"
+
 namespace isthmus {
 
 bool Interface::owns(const IpAddress& address) const {
@@ -49,6 +52,14 @@ void Interfaces::remove(InterfaceId id, std::unique_ptr<Link> dead_link) {
 const Interface* Interfaces::find(std::string_view name) const {
     const auto found = std::find_if(begin(), end(), [&](const Interface& each) { return each.name == name; });
     return found == end() ? nullptr : &*found;
+}
+
+Result<const Interface*> Interfaces::named(std::string_view name) const {
+    const Interface* const found = find(name);
+    if (found == nullptr || found->is_underlay) {
+        return fail("there is no interface {}; `isthmus show interfaces` lists them", quote(name));
+    }
+    return found;
 }
 
 std::optional<IpAddress> Interfaces::source_for(const Interface& interface, const IpAddress& peer) const {

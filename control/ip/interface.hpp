@@ -40,6 +40,8 @@ public:
     bool contains(InterfaceId id) const { return present_.contains(id); }
     /// Null if there is none. Underlays are found too.
     const Interface* find(std::string_view name) const;
+    /// A configured one, for an operator who names it.
+    Result<const Interface*> named(std::string_view name) const;
     /// In the order of their ids.
     auto begin() const { return std::views::values(present_).begin(); }
     auto end() const { return std::views::values(present_).end(); }

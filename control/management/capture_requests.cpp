@@ -10,11 +10,6 @@ namespace {
 
 using namespace capture;
 
-std::string to_text(const Result<Row>& answer) {
-    const Row row = answer ? Row::object({{"capture", *answer}}) : Row{{"error", answer.error().message}};
-    return row.dump(-1, ' ', false, Row::error_handler_t::replace);
-}
-
 Result<CaptureService::Source> source_in(const Row& request) {
     if (number_in<unsigned>(request, "layout") != layout_version) {
         return fail("this command and the gateway are of different versions; restart the gateway to capture");
@@ -58,18 +53,21 @@ void answer_capture(CaptureService& service, std::size_t workers, const Row& req
     const Result<CaptureService::Source> source =
         action == "describe" || action == "start" ? source_in(request) : fail("{}", unknown_request);
     if (!source) {
-        reply(to_text(failure_of(source)));
+        reply(to_text("capture", failure_of(source)));
     } else if (action == "describe") {
-        reply(to_text(service.locate(*source).map([&](const Tap::Point& point) {
+        reply(to_text("capture", service.locate(*source).map([&](const Tap::Point& point) {
             return Row{{"link_type", static_cast<unsigned>(point.link_type)},
                        {"adapter", point.scope == Tap::Scope::adapter}};
         })));
     } else if (Result<CaptureService::Order> order = order_in(request, *source); !order) {
-        reply(to_text(failure_of(order)));
-    } else if (const Descriptor connection = reply.take_connection()) {
-        const Result<Descriptor> memory = service.start(std::move(*order), connection);
-        const Result<Row> answer = memory.map([&](const Descriptor&) { return Row{{"workers", workers}}; });
-        send_enclosing(connection, to_text(answer) + '\n', memory ? &*memory : nullptr);
+        reply(to_text("capture", failure_of(order)));
+    } else if (Descriptor connection = reply.take_connection()) {
+        service.start(std::move(*order), std::move(connection),
+                      [workers](const Descriptor& to, const Result<Descriptor>& memory) {
+                          const Result<Row> answer =
+                              memory.map([&](const Descriptor&) { return Row{{"workers", workers}}; });
+                          send_enclosing(to, to_text("capture", answer) + '\n', memory ? &*memory : nullptr);
+                      });
     }
 }
 

@@ -32,14 +32,6 @@ constexpr std::array topics{
     Topic{"connections", list_connections}, Topic{"drops", whole<list_drops>},    Topic{"workers", whole<list_workers>},
 };
 
-std::string to_text(const Row& row) {
-    return row.dump(-1, ' ', false, Row::error_handler_t::replace);
-}
-
-std::string to_text(const std::string& key, const Result<Row>& result) {
-    return to_text(result ? Row::object({{key, *result}}) : Row{{"error", result.error().message}});
-}
-
 Slices show(const Gateway& gateway, const Topic& topic) {
     return [&gateway, &topic, cursor = Cursor{}, opening = fmt::format(R"({{"{}":[)", topic.name),
             separator = ""](std::string& text) mutable {
@@ -94,10 +86,11 @@ Result<Row> change_subscription(Network& network, const Row& request) {
         return fail("{}", unknown_request);
     }
     const std::string name = text_in(request, "interface");
-    const Interface* const interface = network.interfaces().find(name);
-    if (interface == nullptr || interface->is_underlay) {
-        return fail("there is no interface {}; `isthmus show interfaces` lists them", quote(name));
+    const auto found = network.interfaces().named(name);
+    if (!found) {
+        return failure_of(found);
     }
+    const Interface* const interface = *found;
     if (!group->is_ipv4() && !interface->has_address_in(Family::ipv6)) {
         return fail("IPv6 is off on interface {}", name);
     }

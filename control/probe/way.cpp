@@ -88,11 +88,7 @@ Result<Way> Finder::find() {
 
 /// Null for no name.
 Result<const Interface*> Finder::find_interface(const std::string& name) const {
-    const Interface* const found = name.empty() ? nullptr : network_.interfaces().find(name);
-    if (!name.empty() && (found == nullptr || found->is_underlay)) {
-        return fail("there is no interface {}; `isthmus show interfaces` lists them", quote(name));
-    }
-    return found;
+    return name.empty() ? Result<const Interface*>{nullptr} : network_.interfaces().named(name);
 }
 
 Result<> Finder::resolve_names() {
