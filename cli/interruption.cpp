@@ -10,12 +10,23 @@ namespace {
 
 volatile std::sig_atomic_t was_caught = 0;
 
+void note(int /*signal*/) {
+    was_caught = 1;
+}
+
+void note_first(int signal) {
+    if (was_caught != 0) {
+        std::signal(signal, SIG_DFL);
+        std::raise(signal);
+    }
+    was_caught = 1;
+}
+
 }  // namespace
 
 void catch_interruptions(std::initializer_list<int> signals, bool once) {
     struct sigaction action{};
-    action.sa_handler = [](int /*signal*/) { was_caught = 1; };
-    action.sa_flags = once ? static_cast<int>(SA_RESETHAND) : 0;
+    action.sa_handler = once ? note_first : note;
     for (const int signal : signals) {
         sigaction(signal, &action, nullptr);
     }

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from clients import management_client
 from harness.environment import ISTHMUS, isthmus
 from harness.gateway import af_packet
 from harness.network import Network
@@ -115,12 +116,8 @@ def start_ping(lab, network, *arguments):
 
 @contextmanager
 def request(gateway, **fields):
-    with socket.socket(socket.AF_UNIX) as client:
-        client.settimeout(PATIENCE)
-        client.connect(str(gateway.socket_path))
-        client.sendall(json.dumps(fields).encode() + b"\n")
-        with client.makefile() as answer:
-            yield answer
+    with management_client(gateway, json.dumps(fields).encode() + b"\n") as client, client.makefile() as answer:
+        yield answer
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -257,10 +254,10 @@ def test_open_probes_are_limited_and_those_of_vanished_clients_end(network, lab)
             return json.load(answer)
 
     with network.cable.treating(hold), ExitStack() as clients:
-        killed = start_ping(lab, network, address, "-c", 0, "-i", 0, "-W", 3, "--size", size)
+        killed = start_ping(lab, network, address, "-c", 1, "-W", LONGEST_TIMEOUT, "--size", size)
         wait_until(lambda: held, "the command's probe is on its way")
         for _ in range(MOST_OPEN - 1):
-            clients.enter_context(request(gateway, ping=address, size=size, timeout_ms=3000))
+            clients.enter_context(request(gateway, ping=address, size=size, timeout_ms=1000 * LONGEST_TIMEOUT))
         wait_until(lambda: len(held) == MOST_OPEN, "all probes are on their way")
         assert "limit" in ask()["error"]
         killed.kill()
