@@ -5,6 +5,7 @@
 #include <set>
 
 #include "control/link/link.hpp"
+#include "lib/base/result.hpp"
 
 namespace isthmus {
 
