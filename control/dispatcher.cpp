@@ -18,7 +18,8 @@ constexpr Duration idle_interval = 20ms;
 }  // namespace
 
 Dispatcher::Dispatcher(EventLoop& loop, Dataplane& dataplane, Network& network, std::function<void()> on_port_news)
-    : dataplane_(dataplane),
+    : loop_(loop),
+      dataplane_(dataplane),
       network_(network),
       on_port_news_(std::move(on_port_news)),
       interfaces_(network.interfaces()),
@@ -64,7 +65,10 @@ void Dispatcher::poll() {
                                   Bytes{bytes}.subspan(sizeof(WorkResult)));
         },
     };
-    const std::size_t handled = dataplane_.channel().receive([&](const Event& event) { std::visit(dispatch, event); });
+    const std::size_t handled = dataplane_.channel().receive([&](const Event& event) {
+        std::visit(dispatch, event);
+        loop_.run_posted();  // a reply to the next packet must see what this one has changed, such as a path
+    });
     reassembly_.expire();
     Reclaimer& reclaimer = dataplane_.tables().reclaimer;
     reclaimer.collect();

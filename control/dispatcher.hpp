@@ -27,6 +27,7 @@ private:
         return {interfaces_[packet.interface], packet.entry, packet.origin, packet.source_lid};
     }
 
+    EventLoop& loop_;
     Dataplane& dataplane_;
     Network& network_;
     std::function<void()> on_port_news_;

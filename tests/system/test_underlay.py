@@ -1,4 +1,6 @@
 """The Ethernet below an IPoIB link: its ARP and ND, its routers, and `peers` in place of its multicast."""
+from signal import SIGCONT, SIGSTOP
+
 import pytest
 
 from harness import packets
@@ -69,6 +71,19 @@ def test_traffic_follows_a_change_of_mac(site):
     replaced.underlay.announce(site.version)
     replaced.ping()
     site.host.reach(replaced)
+
+
+def test_reply_follows_a_change_of_mac_that_is_read_together_with_the_request(site):
+    node = stranger(site)
+    node.underlay.resolve(site.version, router=False)
+    node.resolve(4)
+    replaced = node.but(mac="06" + node.mac[2:])
+    request = packets.echo_request(node.address[4], node.gateway_address[4])
+    site.gateway.process.send_signal(SIGSTOP)
+    replaced.underlay.announce(site.version)
+    replaced.send(request)
+    site.gateway.process.send_signal(SIGCONT)
+    replaced.expect(lambda seen: packets.icmp_message(seen.packet) == packets.echo_reply_to(request), "the reply")
 
 
 @pytest.mark.parametrize("framing", V2)
