@@ -85,7 +85,7 @@ TEST(Errors, TopLevel) {
         {top("cpus: {control: ^1024}"), "0 to 1023"},
         {top("cpus: {workers: ^[]}"), "at least one worker"},
         {top("cpus: {workers: [^x]}\nports: {p: {type: roce, device: d, workers: 7}}"), "a number"},
-        {top("vrfs: {blue: {^table: 5}}"), "no keys belong here"},
+        {top("vrfs: {blue: {^table: 5}}"), "expected kernel-table"},
         {top("neighbor-cache: {size: ^15}"), "16 to 4000000"},
         {top("neighbor-cache: {stale-time: ^9ms}"), "10ms to 24h"},
         {top("neighbor-cache: {stale-time: ^25h}"), "10ms to 24h"},
