@@ -12,7 +12,8 @@ from iblab.guest_adapter import DEVICE
 from linux_site import IB0, IPOIB_LINKS, LAN, LinuxSite, configuration, qpn_in
 
 KERNEL_ADDRESS = "198.18.3.3"
-HUGEPAGES = 400  # an emulated CPU takes ten seconds to fault the same memory in by small pages
+HUGEPAGES = 470  # an emulated CPU takes ten seconds to fault the same memory in by small pages
+MACHINE_MIB = MEMORY_MIB + 164  # the hugepages are of no use to anything else
 ON_THE_ADAPTER = {"hugepages": True,
                   "ports": {"fabric": {"type": "verbs", "device": DEVICE}},
                   "interfaces": {link.name: {"qpn": None} for link in IPOIB_LINKS}}
@@ -25,8 +26,8 @@ class InfinibandSite(LinuxSite):
                 for lan, host in self.hosts.items()}
         # The guest's own devices are called eth0 and so on until they are renamed.
         self.machine = self.lab.enter_context(Guest(
-            self.lab.folder, self.fabric.namespace, self.fabric.tap("gateway"), name="machine", memory_mib=MEMORY_MIB,
-            ethernet={f"to-{name}": nic for name, nic in nics.items()}))
+            self.lab.folder, self.fabric.namespace, self.fabric.tap("gateway"), name="machine",
+            memory_mib=MACHINE_MIB, ethernet={f"to-{name}": nic for name, nic in nics.items()}))
         self.adapter = self.machine.adapter
         hide_unused_drivers(self.machine)
         self.machine.run(f"echo {HUGEPAGES} >/proc/sys/vm/nr_hugepages")
