@@ -40,10 +40,11 @@ Result<Json> make_request(const ExplainOptions& options) {
         return failure_of(request);
     }
     Json& fields = request->fields;
-    if (!options.from.empty() && fields["interface"] != "" && fields["interface"] != options.from) {
+    const std::string interface = fields.value("interface", "");
+    if (!options.from.empty() && !interface.empty() && interface != options.from) {
         return fail("the address and --from name different interfaces");
     }
-    if (request->address.is_link_local() && options.from.empty() && fields["interface"] == "") {
+    if (request->address.is_link_local() && options.from.empty() && interface.empty()) {
         return fail("{} is link-local, so it needs --from or --interface", request->address);
     }
     if (!options.from.empty()) {

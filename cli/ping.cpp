@@ -202,7 +202,7 @@ Result<PacketRequest> make_request(const PingOptions& options) {
     if (!request->address.is_unicast()) {
         return fail("{} is not one node's address", request->address);
     }
-    if (request->address.is_link_local() && request->fields["interface"] == "") {
+    if (request->address.is_link_local() && request->fields.value("interface", "").empty()) {
         return fail("{} is link-local, so it needs --interface", request->address);
     }
     const double longest_timeout = std::chrono::duration<double>{ping::longest_timeout}.count();

@@ -39,6 +39,18 @@ std::set<IpAddress> follow_file(std::set<IpAddress> groups, const std::set<IpAdd
     return groups;
 }
 
+/// An interface that is being replaced has two, as routes lead to the old one until it is their turn.
+std::vector<InterfaceId> ids_of(const std::set<std::string>& names, const auto& before, const auto& after) {
+    std::vector<InterfaceId> ids;
+    for (const std::string& name : names) {
+        ids.push_back(after.at(name).id);
+        if (before.contains(name) && before.at(name).id != ids.back()) {
+            ids.push_back(before.at(name).id);
+        }
+    }
+    return ids;
+}
+
 /// IPoIB links need their underlays, and configured QPNs are taken before any is chosen.
 int rank_of(const Blueprint::Interface& drawn) {
     if (!drawn.link.ipoib) {
@@ -147,14 +159,7 @@ void Network::add_interfaces(Plan& plan) {
         if (drawn.is_underlay()) {
             fabrics_.at(interface.port)->set_underlay(static_cast<UnderlayLink&>(*interface.link), drawn.carries);
         }
-        // Routes lead to one that is being replaced until it is their turn.
-        interface.open_to.clear();
-        for (const std::string& other : drawn.forward_to) {
-            interface.open_to.push_back(standing_.at(other).id);
-            if (former.contains(other) && !interfaces_.contains(former.at(other).id)) {
-                interface.open_to.push_back(former.at(other).id);
-            }
-        }
+        interface.open_to = ids_of(drawn.forward_to, former, standing_);
         // It may be another interface under the same name, which has just been removed.
         const auto was = former.find(drawn.key);
         const Blueprint::Interface& before =

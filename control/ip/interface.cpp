@@ -50,7 +50,7 @@ void Interfaces::remove(InterfaceId id, std::unique_ptr<Link> dead_link) {
 }
 
 const Interface* Interfaces::find(std::string_view name) const {
-    const auto found = std::find_if(begin(), end(), [&](const Interface& each) { return each.name == name; });
+    const auto found = std::ranges::find(*this, name, &Interface::name);
     return found == end() ? nullptr : &*found;
 }
 

@@ -108,11 +108,19 @@ void add_traffic(const std::string& direction, const TrafficTotal& traffic, Row&
     row[direction + "_bytes"] = traffic.bytes;
 }
 
+Row discard_of(const NextHopGroup& route) {
+    using enum NextHopGroup::Kind;
+    return route.kind == blackhole     ? Row("blackhole")
+           : route.kind == unreachable ? Row("unreachable")
+           : route.kind == prohibit    ? Row("prohibit")
+                                       : Row();
+}
+
 auto next_interfaces(const Gateway& gateway, Cursor& cursor, std::size_t count) {
     const Interfaces& all = gateway.network().interfaces();
     const auto* const last = cursor.last<InterfaceId>();
     const auto first =
-        std::find_if(all.begin(), all.end(), [&](const Interface& each) { return last == nullptr || each.id > *last; });
+        std::ranges::find_if(all, [&](const Interface& each) { return last == nullptr || each.id > *last; });
     auto end = first;
     for (; count != 0 && end != all.end(); --count, ++end) {
         cursor.resume_after((*end).id);
@@ -245,14 +253,6 @@ void list_gids(const Gateway& gateway, const RowSink& emit) {
             emit_entry({}, other.index, other.key, {{"gateway", nullptr}, {"interfaces", Row::array()}});
         }
     }
-}
-
-Row discard_of(const NextHopGroup& route) {
-    using enum NextHopGroup::Kind;
-    return route.kind == blackhole     ? Row("blackhole")
-           : route.kind == unreachable ? Row("unreachable")
-           : route.kind == prohibit    ? Row("prohibit")
-                                       : Row();
 }
 
 Row describe_route(const Gateway& gateway, const Routes::Key& key, const Routes::Route& route) {

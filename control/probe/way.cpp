@@ -151,7 +151,7 @@ std::optional<Fate> Finder::admit() const {
             ingress_ != nullptr && question_.protocol == IpProtocol::icmpv6 && (to_ == all_nodes || to_ == all_routers);
         return is_answered ? Fate{Verdict::local} : dropped(Drop::not_forwarded);
     }
-    if (to_.is_link_local() && link->owns(to_)) {
+    if (link != nullptr && to_.is_link_local() && link->owns(to_)) {
         return Fate{Verdict::local};
     }
     if (to_.is_link_local() && ingress_ != nullptr) {

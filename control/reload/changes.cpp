@@ -101,7 +101,7 @@ public:
                    (vrf != "default" ? " in VRF " + vrf : "");
         };
         const Blueprint& blueprint = plan_.blueprint;
-        for (const Routes::Table::const_iterator removed : plan_.routes.removed()) {
+        for (const auto& removed : plan_.routes.removed()) {
             const Routes::Key& key = removed->first;
             const Routes::Route& route = removed->second;
             if (route.type == RouteType::configured && network_.vrfs().contains(key.vrf)) {

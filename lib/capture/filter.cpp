@@ -180,8 +180,9 @@ Result<Filter> Filter::parse(std::string_view text) {
     std::vector<Instruction> program;
     for (; !text.empty(); text.remove_prefix(digits_each)) {
         std::uint64_t word = 0;
-        if (text.size() < digits_each ||
-            std::from_chars(text.data(), text.data() + digits_each, word, 16).ptr != text.data() + digits_each) {
+        const std::string_view digits = text.substr(0, digits_each);
+        if (digits.size() < digits_each ||
+            std::from_chars(digits.begin(), digits.end(), word, 16).ptr != digits.end()) {
             return fail("it is not {} hexadecimal digits for each instruction", digits_each);
         }
         program.push_back({static_cast<std::uint16_t>(word >> 48), static_cast<std::uint8_t>(word >> 40),

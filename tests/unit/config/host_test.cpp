@@ -25,7 +25,7 @@ TEST(HostInterfaceKey, IsANameThatLinuxTakes) {
     expect_errors({
         {named("^sixteen--letters"), "at most 15 characters"},
         {named("^'gw%d'"), "a name of"},
-        {named("^\"a\\nb\""), "a name of"},
+        {named(R"(^"a\nb")"), "a name of"},
         {named("^.."), "a name of"},
         {named("^[gw0]"), "a name of"},
         {named("^true"), "a name for the device"},
