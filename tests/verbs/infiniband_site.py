@@ -12,8 +12,8 @@ from iblab.guest_adapter import DEVICE
 from linux_site import IB0, IPOIB_LINKS, LAN, LinuxSite, configuration, qpn_in
 
 KERNEL_ADDRESS = "198.18.3.3"
-HUGEPAGES = 470  # an emulated CPU takes ten seconds to fault the same memory in by small pages
-MACHINE_MIB = MEMORY_MIB + 164  # the hugepages are of no use to anything else
+HUGEPAGES = 520  # an emulated CPU takes ten seconds to fault the same memory in by small pages
+MACHINE_MIB = MEMORY_MIB + 256  # the hugepages are of no use to anything else
 ON_THE_ADAPTER = {"hugepages": True,
                   "ports": {"fabric": {"type": "verbs", "device": DEVICE}},
                   "interfaces": {link.name: {"qpn": None} for link in IPOIB_LINKS}}
