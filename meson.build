@@ -2,7 +2,8 @@ project('isthmus', 'cpp',
   version: '0.1.0',
   license: 'BSD-3-Clause',
   meson_version: '>= 1.0',
-  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'b_ndebug=if-release', 'b_staticpic=false'])
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'b_ndebug=if-release', 'b_staticpic=false',
+    'b_pch=false'])  # ccache cannot reuse what was built with a precompiled header
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments(
@@ -27,6 +28,7 @@ subdir('control')
 subdir('cli')
 
 isthmus = executable('isthmus', cli_sources,
+  cpp_pch: 'cli/pch/cli.hpp',
   dependencies: cli_dependencies,
   link_args: '-Wl,-z,relro,-z,now',
   install: true)

@@ -63,6 +63,7 @@ lib = declare_dependency(
     ),
     include_directories: includes,
     dependencies: lib_dependencies,
+    cpp_pch: 'pch/lib.hpp',
     pic: true,
     install: true),
   include_directories: includes,

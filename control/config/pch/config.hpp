@@ -1,0 +1,4 @@
+// Precompiled in the sanitized build. Each source still includes what it needs.
+#include <algorithm>
+
+#include "control/config/sections.hpp"
