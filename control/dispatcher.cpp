@@ -103,7 +103,12 @@ std::optional<Drop> Dispatcher::receive(const Packet& packet, Bytes bytes, bool 
     if (ip && in_fragments && is_discovery(*ip)) {
         return Drop::nd_malformed;  // RFC 6980
     }
-    return ip ? host_.receive(ingress_of(packet), *ip) : Drop::ip_bad_header;
+    if (!ip) {
+        return Drop::ip_bad_header;
+    }
+    const Ingress ingress = ingress_of(packet);
+    const Reception reception = ip->is_fragment ? Reception{} : network_.roles().receive(ingress, *ip);
+    return reception.is_taken ? reception.drop : host_.receive(ingress, *ip);
 }
 
 void Dispatcher::on_undeliverable(const event::Undeliverable& event) {

@@ -168,11 +168,12 @@ Result<Network::Plan> Gateway::reload(config::Config next, const Blueprint& blue
         return fail("the gateway is stopping");
     }
     auto plan = network_.plan(next, blueprint);
-    if (!plan) {
-        return failure_of(plan);
+    const Result<> possible = plan ? move_metrics(next, dry_run) : failure_of(plan);
+    if (!possible || dry_run) {
+        network_.roles().abandon();
     }
-    if (const Result<> moved = move_metrics(next, dry_run); !moved) {
-        return failure_of(moved);
+    if (!possible) {
+        return failure_of(possible);
     }
     list_changes(config_, next, network_, *plan, report);
     if (!dry_run) {

@@ -74,11 +74,13 @@ control = declare_dependency(
       'roce/kernel_underlay.cpp',
       'roce/local_administrator.cpp',
       'roce/underlay_link.cpp',
+      'roles.cpp',
       'rping/rping_run.cpp',
       'rping/rping_server.cpp',
       'rping/rping_service.cpp',
       'service/service_manager.cpp',
       'service/watchdog.cpp',
     ),
+    cpp_pch: 'pch/control.hpp',
     dependencies: control_dependencies),
   dependencies: control_dependencies)

@@ -22,7 +22,8 @@ Network::Network(EventLoop& loop, Dataplane& dataplane, std::vector<OpenPort>& p
       routes_(services_, interfaces_),
       neighbors_(services_, interfaces_),
       announcer_(loop, interfaces_),
-      host_side_(services_, interfaces_, routes_) {}
+      host_side_(services_, interfaces_, routes_),
+      roles_(services_, *this) {}
 
 Network::~Network() = default;
 
@@ -83,6 +84,7 @@ std::optional<Drop> Network::on_mad(const FabricPort& port, const ReceivedMad& r
 }
 
 void Network::close() {
+    roles_.close();
     for (const auto& [port, fabric] : fabrics_) {
         fabric->close();
     }
@@ -105,13 +107,21 @@ void Network::set_subscriptions(InterfaceId id, std::set<IpAddress> groups) {
     }
 }
 
+void Network::change_duties(InterfaceId id, const std::function<void(Duties&)>& change) {
+    if (interfaces_.contains(id)) {
+        change(interfaces_[id].duties);
+        publish(interfaces_[id]);
+    }
+}
+
 void Network::publish(const Interface& interface) {
     services_.tables.publish(interface.id, {.routes = &services_.tables.vrfs.at(interface.vrf),
                                             .mtu = interface.link->mtu(),
                                             .ipv6 = interface.has_address_in(Family::ipv6),
                                             .forwards = !interface.is_underlay,
                                             .is_ipoib = interface.link->type() == LinkType::ipoib,
-                                            .open_to = interface.open_to});
+                                            .open_to = interface.open_to,
+                                            .duties = interface.duties});
 }
 
 void Network::on_link_change(const Interface& interface) {
@@ -121,6 +131,7 @@ void Network::on_link_change(const Interface& interface) {
     }
     routes_.reselect();
     host_side_.on_link_change(interface);
+    roles_.on_interface_change(interface);
 }
 
 }  // namespace isthmus

@@ -5,6 +5,7 @@
 #include "control/neighbor/announcer.hpp"
 #include "control/neighbor/neighbors.hpp"
 #include "control/ports.hpp"
+#include "control/roles.hpp"
 #include "lib/base/id_pool.hpp"
 
 namespace isthmus {
@@ -53,6 +54,9 @@ public:
     /// Replaces the operator's list of the groups that an interface receives.
     void set_subscriptions(InterfaceId id, std::set<IpAddress> groups);
 
+    /// Tells the workers. An interface that has been removed is left as it is.
+    void change_duties(InterfaceId id, const std::function<void(Duties&)>& change);
+
     const Interfaces& interfaces() const { return interfaces_; }
     /// The names of the configured VRFs, by their places in Tables::vrfs. The other places are the underlays'.
     const std::map<std::size_t, std::string>& vrfs() const { return vrfs_; }
@@ -63,6 +67,8 @@ public:
     Routes& routes() { return routes_; }
     const Routes& routes() const { return routes_; }
     const HostStack& host_stack() const { return host_side_.stack(); }
+    Roles& roles() { return roles_; }
+    const Roles& roles() const { return roles_; }
     Neighbors& neighbors() { return neighbors_; }
     const Neighbors& neighbors() const { return neighbors_; }
 
@@ -109,6 +115,7 @@ private:
     Neighbors neighbors_;
     Announcer announcer_;
     HostSide host_side_;
+    Roles roles_;
 };
 
 }  // namespace isthmus

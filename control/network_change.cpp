@@ -66,6 +66,7 @@ int rank_of(const Blueprint::Interface& drawn) {
 void Network::apply(const config::Config& config, Plan& plan) {
     const config::NeighborCache& cache = config.neighbor_cache;
     neighbors_.configure({cache.size, cache.reachable_time, cache.retransmit_time, cache.stale_time});
+    roles_.begin_change();
     add_vrfs(plan);
     remove_interfaces(plan);
     for (const auto& [port, fabric] : fabrics_) {
@@ -75,6 +76,7 @@ void Network::apply(const config::Config& config, Plan& plan) {
     host_side_.apply(std::move(plan.host_parts), plan.blueprint, plan);
     remove_vrfs(plan);
     blueprint_ = {plan.blueprint.vrfs, plan.blueprint.interfaces};
+    roles_.apply(config);
 }
 
 void Network::add_vrfs(Plan& plan) {

@@ -21,6 +21,7 @@ Result<Network::Plan> Network::plan(const config::Config& config, const Blueprin
     for (std::size_t port = 0; port < ports_.size(); ++port) {
         possible = possible.and_then([&] { return ports_[port].check_gids(config, config.ports[port]); });
     }
+    possible = possible.and_then([&] { return roles_.prepare(config); });
     return possible.and_then([&] { return host_side_.prepare(config, blueprint); }).map([&](HostSide::Parts&& parts) {
         return Plan{places, blueprint, RouteChange{routes_.all(), blueprint, places}, std::move(parts)};
     });

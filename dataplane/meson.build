@@ -76,9 +76,11 @@ dataplane = declare_dependency(
       'verbs/umad_port.cpp',
       'verbs/verbs_port.cpp',
       'worker/channel.cpp',
+      'worker/event_limiter.cpp',
       'worker/hold_queue.cpp',
       'worker/worker.cpp',
     ),
+    cpp_pch: 'pch/dataplane.hpp',
     cpp_args: '-fno-tree-vectorize',  # it packs header fields into vectors only to take them apart again
     dependencies: dataplane_dependencies),
   dependencies: dataplane_dependencies)

@@ -12,7 +12,7 @@ endif
 # These need root, and Debian's Python, which has Scapy.
 python = find_program('/usr/bin/python3', required: get_option('tests'))
 if python.found()
-  foreach suite : ['system', 'appliance', 'benchmark', 'infiniband', 'verbs', 'connected']
+  foreach suite : ['system', 'appliance', 'benchmark', 'infiniband', 'verbs', 'connected', 'cluster']
     test(suite, python,
       args: ['-m', 'pytest', meson.current_source_dir() / suite],
       env: {'ISTHMUS': isthmus.full_path()},

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -155,6 +156,14 @@ struct Ipoib {
     bool operator==(const Ipoib&) const = default;
 };
 
+// The settings of the roles, each in a header of its own. They are null unless they are configured.
+struct AccessList;
+struct DhcpRelay;
+struct Failover;
+struct MulticastForwarding;
+struct NeighborProxy;
+struct RouterAdvertisements;
+
 struct Interface {
     Position position;
     std::string name;
@@ -169,6 +178,10 @@ struct Interface {
     std::set<IpAddress> multicast;  // the groups that it receives
     std::string host_interface;     // the name of its TUN device; empty if it has none
     std::optional<Ipoib> ipoib;     // present on fabric ports
+    std::shared_ptr<const AccessList> access_list;
+    std::shared_ptr<const DhcpRelay> dhcp_relay;
+    std::shared_ptr<const NeighborProxy> neighbor_proxy;
+    std::shared_ptr<const RouterAdvertisements> router_advertisements;
 };
 
 struct NextHop {
@@ -196,6 +209,8 @@ struct Config {
     std::vector<Port> ports;
     std::vector<Interface> interfaces;
     std::vector<Route> routes;
+    std::shared_ptr<const Failover> failover;
+    std::shared_ptr<const MulticastForwarding> multicast_forwarding;
 };
 
 }  // namespace isthmus::config

@@ -46,6 +46,7 @@ void Interfaces::remove(InterfaceId id, std::unique_ptr<Link> dead_link) {
     Interface& interface = removed_.insert(present_.extract(id)).position->second;
     interface.addresses.clear();
     interface.open_to.clear();
+    interface.duties = {};
     interface.link = std::move(dead_link);
 }
 

@@ -21,6 +21,8 @@ struct Interface {
     std::vector<InterfaceId> open_to;
     std::set<IpAddress> subscriptions;  // the operator's
     std::unique_ptr<Link> link;
+    Duties duties;
+    bool stands_by = false;  // it has virtual addresses, and another gateway holds them all
 
     bool owns(const IpAddress& address) const;
     bool has_address_in(Family family) const;

@@ -26,11 +26,19 @@ void whole(const Gateway& gateway, const RowSink& emit, Cursor& /*cursor*/) {
     list(gateway, emit);
 }
 
+// clang-format off
 constexpr std::array topics{
-    Topic{"ports", whole<list_ports>},      Topic{"interfaces", list_interfaces}, Topic{"gids", whole<list_gids>},
-    Topic{"routes", list_routes},           Topic{"neighbors", list_neighbors},   Topic{"multicast", list_groups},
-    Topic{"connections", list_connections}, Topic{"drops", whole<list_drops>},    Topic{"workers", whole<list_workers>},
+    Topic{"ports", whole<list_ports>},
+    Topic{"interfaces", list_interfaces},
+    Topic{"gids", whole<list_gids>},
+    Topic{"routes", list_routes},
+    Topic{"neighbors", list_neighbors},
+    Topic{"multicast", list_groups},
+    Topic{"connections", list_connections},
+    Topic{"drops", whole<list_drops>},
+    Topic{"workers", whole<list_workers>},
 };
+// clang-format on
 
 Slices show(const Gateway& gateway, const Topic& topic) {
     return [&gateway, &topic, cursor = Cursor{}, opening = fmt::format(R"({{"{}":[)", topic.name),

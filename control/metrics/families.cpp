@@ -319,7 +319,16 @@ constexpr auto families = std::to_array<MetricFamily>({
 }  // namespace
 
 std::span<const MetricFamily> metric_families() {
-    return families;
+    static const std::vector<MetricFamily> all = [] {
+        std::vector<MetricFamily> joined;
+        for (const std::span<const MetricFamily> part : {
+                 std::span<const MetricFamily>{families},
+             }) {
+            joined.insert(joined.end(), part.begin(), part.end());
+        }
+        return joined;
+    }();
+    return all;
 }
 
 }  // namespace isthmus

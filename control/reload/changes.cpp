@@ -52,7 +52,7 @@ public:
         for (const std::string_view key : differing_keys<Config>(
                  running, next_,
                  {{"neighbor-cache", differ_in<&Config::neighbor_cache>}, {"metrics", differ_in<&Config::metrics>}})) {
-            note("change", "setting", [&] { return std::string{key}; });
+            report_.note("change", "setting", [&] { return std::string{key}; });
         }
     }
 
@@ -60,7 +60,7 @@ public:
         compare("vrf", "", index_by(running.vrfs, &config::Vrf::name), index_by(next_.vrfs, &config::Vrf::name),
                 [&](const std::string& name, const config::Vrf* before, const config::Vrf* after) {
                     if (before->kernel_table != after->kernel_table) {
-                        note("change", "vrf", [&] { return name + ": kernel-table"; });
+                        report_.note("change", "vrf", [&] { return name + ": kernel-table"; });
                     }
                 });
     }
@@ -71,7 +71,7 @@ public:
                 index_by(port.gids, &GidEntry::name),
                 [&](const std::string& name, const GidEntry* before, const GidEntry* after) {
                     if (!before->is_same_entry(*after)) {
-                        note("replace", "gid", [&] { return name + " on " + port.name; });
+                        report_.note("replace", "gid", [&] { return name + " on " + port.name; });
                     }
                     neighbors(fmt::format(" on {}/{}", port.name, name), before->neighbors, after->neighbors);
                 });
@@ -105,7 +105,7 @@ public:
             const Routes::Key& key = removed->first;
             const Routes::Route& route = removed->second;
             if (route.type == RouteType::configured && network_.vrfs().contains(key.vrf)) {
-                note("remove", "route", [&] {
+                report_.note("remove", "route", [&] {
                     return describe(key.to, network_.vrfs().at(key.vrf), route.metric, route.hops->hops,
                                     [&](InterfaceId id) { return network_.interfaces()[id].name; });
                 });
@@ -114,7 +114,7 @@ public:
         for (const std::size_t position : plan_.routes.added()) {
             const Blueprint::Route& route = blueprint.routes[position];
             if (route.type == RouteType::configured && !blueprint.vrfs[route.vrf].is_underlay) {
-                note("add", "route", [&] {
+                report_.note("add", "route", [&] {
                     return describe(route.to, blueprint.vrfs[route.vrf].name, route.metric, route.next_hops,
                                     [&](std::size_t interface) { return blueprint.interfaces[interface].name; });
                 });
@@ -123,19 +123,12 @@ public:
     }
 
 private:
-    /// The subject is only put into words if it is listed.
-    void note(std::string_view action, std::string_view kind, const auto& subject) {
-        if (++report_.change_count <= ReloadReport::most_listed) {
-            report_.changes.push_back({action, kind, subject()});
-        }
-    }
-
     template <class Set>
     void compare(std::string_view kind, const std::string& place, const Set& before, const Set& after) {
         const auto note_missing = [&](std::string_view action, const Set& from, const Set& in) {
             for (const auto& item : from) {
                 if (const auto& key = key_of(item); !in.contains(key)) {
-                    note(action, kind, [&] { return fmt::format("{}{}", key, place); });
+                    report_.note(action, kind, [&] { return fmt::format("{}{}", key, place); });
                 }
             }
         };
@@ -167,7 +160,7 @@ private:
     void neighbors(const std::string& place, const Map& before, const Map& after) {
         compare("neighbor", place, before, after, [&](const IpAddress& address, const auto& was, const auto& is) {
             if (was != is) {
-                note("change", "neighbor", [&] { return to_string(address) + place; });
+                report_.note("change", "neighbor", [&] { return to_string(address) + place; });
             }
         });
     }
@@ -175,7 +168,7 @@ private:
     void interface(const Blueprint::Interface& before, const Blueprint::Interface& after) {
         using Drawn = Blueprint::Interface;
         const auto note_keys = [&](std::string_view action, const std::vector<std::string_view>& keys) {
-            note(action, "interface", [&] { return fmt::format("{}: {}", after.name, fmt::join(keys, ", ")); });
+            report_.note(action, "interface", [&] { return fmt::format("{}: {}", after.name, fmt::join(keys, ", ")); });
         };
         if (before.link != after.link) {
             note_keys("replace", link_keys(before.link, after.link));
@@ -216,6 +209,7 @@ void list_changes(const config::Config& running, const config::Config& next, con
         lister.entries(running.ports[port], next.ports[port]);
     }
     lister.interfaces();
+    network.roles().list_changes(running, next, report);
     lister.routes();
 }
 

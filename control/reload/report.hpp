@@ -18,6 +18,13 @@ struct ReloadReport {
         std::string subject;
     };
 
+    /// The subject is only put into words if it is listed.
+    void note(std::string_view action, std::string_view kind, const auto& subject) {
+        if (++change_count <= most_listed) {
+            changes.push_back({action, kind, subject()});
+        }
+    }
+
     Outcome outcome = Outcome::refused;
     std::vector<Change> changes;
     std::size_t change_count = 0;  // with those that are not listed

@@ -8,6 +8,16 @@
 
 namespace isthmus {
 
+class AccessList;
+class GroupRoutes;
+
+/// What the roles ask of the workers, for the packets that arrive on one interface.
+struct Duties {
+    std::shared_ptr<const AccessList> access_list;
+    std::shared_ptr<const GroupRoutes> group_routes;
+    bool relays_dhcp = false;
+};
+
 struct InterfaceState {
     const RouteTable* routes = nullptr;
     std::uint16_t mtu = 0;
@@ -15,6 +25,7 @@ struct InterfaceState {
     bool forwards = false;  // not so on a RoCE port's underlay
     bool is_ipoib = false;
     std::vector<InterfaceId> open_to;  // the IPoIB interfaces that this IPoIB interface may forward to
+    Duties duties;
 };
 
 /// A multicast group that we may send to. Each endpoint gets a copy.

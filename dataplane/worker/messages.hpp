@@ -71,9 +71,13 @@ enum class EventClass : std::uint8_t {
     management,
     port_news,
     connection,
-    routing
+    routing,
+    vrrp,
+    dhcp,
+    router_solicitation,
+    group_report,
 };
-inline constexpr std::size_t event_class_count = 12;
+inline constexpr std::size_t event_class_count = static_cast<std::size_t>(EventClass::group_report) + 1;
 
 namespace command {
 

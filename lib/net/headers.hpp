@@ -51,6 +51,7 @@ enum class IpProtocol : std::uint8_t {
     ipv6_no_next = 59,
     ipv6_options = 60,
     ospf = 89,
+    vrrp = 112,
     sctp = 132,
 };
 

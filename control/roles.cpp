@@ -1,0 +1,66 @@
+#include "control/roles.hpp"
+
+#include <algorithm>
+
+#include "control/network.hpp"
+
+namespace isthmus {
+
+// Failover comes first, as the others keep quiet on an interface that stands by.
+Roles::Roles([[maybe_unused]] const Services& services, [[maybe_unused]] Network& network) {}
+
+Result<> Roles::prepare(const config::Config& next) {
+    Result<> prepared;
+    for (const auto& role : roles_) {
+        prepared = prepared.and_then([&] { return role->prepare(next); });
+    }
+    return prepared;
+}
+
+void Roles::abandon() {
+    std::ranges::for_each(roles_, &Role::abandon);
+}
+
+void Roles::list_changes(const config::Config& running, const config::Config& next, ReloadReport& report) const {
+    for (const auto& role : roles_) {
+        role->list_changes(running, next, report);
+    }
+}
+
+void Roles::apply(const config::Config& config) {
+    for (const auto& role : roles_) {
+        role->apply(config);
+    }
+    is_changing_ = false;
+}
+
+void Roles::on_interface_change(const Interface& interface) {
+    if (is_changing_) {
+        return;
+    }
+    for (const auto& role : roles_) {
+        role->on_interface_change(interface);
+    }
+}
+
+Reception Roles::receive(const Ingress& ingress, const IpPacket& packet) {
+    for (const auto& role : roles_) {
+        if (const Reception reception = role->receive(ingress, packet); reception.is_taken) {
+            return reception;
+        }
+    }
+    return {};
+}
+
+void Roles::close() {
+    std::ranges::for_each(roles_, &Role::close);
+}
+
+Role& Roles::find(const std::type_info& type) const {
+    return **std::ranges::find_if(roles_, [&](const std::unique_ptr<Role>& each) {
+        const Role& role = *each;
+        return typeid(role) == type;
+    });
+}
+
+}  // namespace isthmus
