@@ -24,6 +24,8 @@ public:
     Role& operator=(const Role&) = delete;
     virtual ~Role() = default;
 
+    /// A reload's slow work, on the thread that reads the file. It touches only what the steps below alone change.
+    virtual void read_ahead(const config::Config& /*next*/) {}
     /// Makes whatever may be refused, and changes nothing. Either apply() or abandon() follows in the same turn.
     virtual Result<> prepare(const config::Config& /*next*/) { return {}; }
     virtual void abandon() {}

@@ -9,6 +9,12 @@ namespace isthmus {
 // Failover comes first, as the others keep quiet on an interface that stands by.
 Roles::Roles([[maybe_unused]] const Services& services, [[maybe_unused]] Network& network) {}
 
+void Roles::read_ahead(const config::Config& next) {
+    for (const auto& role : roles_) {
+        role->read_ahead(next);
+    }
+}
+
 Result<> Roles::prepare(const config::Config& next) {
     Result<> prepared;
     for (const auto& role : roles_) {

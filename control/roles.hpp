@@ -18,6 +18,7 @@ public:
         return static_cast<Wanted&>(find(typeid(Wanted)));
     }
 
+    void read_ahead(const config::Config& next) override;
     Result<> prepare(const config::Config& next) override;
     void abandon() override;
     void list_changes(const config::Config& running, const config::Config& next, ReloadReport& report) const override;

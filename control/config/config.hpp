@@ -157,7 +157,7 @@ struct Ipoib {
 };
 
 // The settings of the roles, each in a header of its own. They are null unless they are configured.
-struct AccessList;
+struct Access;
 struct DhcpRelay;
 struct Failover;
 struct MulticastForwarding;
@@ -178,7 +178,7 @@ struct Interface {
     std::set<IpAddress> multicast;  // the groups that it receives
     std::string host_interface;     // the name of its TUN device; empty if it has none
     std::optional<Ipoib> ipoib;     // present on fabric ports
-    std::shared_ptr<const AccessList> access_list;
+    std::shared_ptr<const Access> access;
     std::shared_ptr<const DhcpRelay> dhcp_relay;
     std::shared_ptr<const NeighborProxy> neighbor_proxy;
     std::shared_ptr<const RouterAdvertisements> router_advertisements;

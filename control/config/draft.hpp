@@ -55,6 +55,7 @@ struct Draft {
     AdapterProbe probe;
     bool are_workers_known = true;
     std::optional<Value> cache_size;  // as given
+    std::size_t access_rule_count = 0;
 
     Names vrf_names{"VRF", max_vrfs};
     Names port_names{"port", max_ports};

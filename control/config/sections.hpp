@@ -27,6 +27,10 @@ Refusal overlay_refusal();
 void read_ports(const Value& value, Draft& draft);
 void print_ports(Printer& out, const Config& config);
 
+// access.cpp
+void read_access(const Value& value, InterfaceDraft& draft);
+void print_access(Printer& out, const Interface& interface);
+
 // adapters.cpp
 void read_port_number(const Value& value, PortDraft& draft);
 void read_spare_interfaces(const Value& value, PortDraft& draft);

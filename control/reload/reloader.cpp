@@ -110,6 +110,7 @@ Reloader::Reading Reloader::read() const {
     reading.report.errors = fit_to_running(*loaded.config, running, rooms);
     if (reading.report.errors.empty()) {
         reading.blueprint = draw_blueprint(*loaded.config, port_identities_);
+        gateway_.network().roles().read_ahead(*loaded.config);
         reading.config = std::move(loaded.config);
     }
     return reading;

@@ -8,12 +8,12 @@
 
 namespace isthmus {
 
-class AccessList;
 class GroupRoutes;
+class Guard;
 
 /// What the roles ask of the workers, for the packets that arrive on one interface.
 struct Duties {
-    std::shared_ptr<const AccessList> access_list;
+    std::shared_ptr<const Guard> guard;
     std::shared_ptr<const GroupRoutes> group_routes;
     bool relays_dhcp = false;
 };

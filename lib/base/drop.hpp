@@ -74,6 +74,8 @@ enum class Drop : std::uint8_t {
     route_prohibit,
     ttl_exceeded,
     partition_closed,
+    access_denied,
+    reverse_path,
     too_big,
     // Resolution
     interface_down,
