@@ -40,6 +40,10 @@ void identify_adapter(const Value& place, PortDraft& draft);
 /// Once the interfaces have been read: whether a RoCE adapter could keep them apart.
 void check_adapter_links(Draft& draft);
 
+// dhcp_relay.cpp
+void read_dhcp_relay(const Value& value, InterfaceDraft& draft);
+void print_dhcp_relay(Printer& out, const Interface& interface);
+
 // faults.cpp
 void read_faults(const Value& value, PortDraft& draft);
 void print_faults(Printer& out, const Port& port);
@@ -85,6 +89,10 @@ void fit_neighbor_cache(const Value& root, Draft& draft);
 // metrics.cpp
 void read_metrics(const Value& value, Draft& draft);
 void print_metrics(Printer& out, const Config& config);
+
+// router_advertisements.cpp
+void read_router_advertisements(const Value& value, InterfaceDraft& draft);
+void print_router_advertisements(Printer& out, const Interface& interface);
 
 // routes.cpp
 void read_routes(const Value& value, Draft& draft);
