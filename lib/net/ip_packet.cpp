@@ -26,10 +26,10 @@ template <class Header>
 std::optional<IpPacket> parse_fixed(Bytes bytes) {
     const auto* ip = header_at<Header>(bytes);
     if (ip == nullptr || ip->header_size() < sizeof *ip || ip->packet_size() < ip->header_size() ||
-        ip->packet_size() > bytes.size()) {
+        ip->header_size() > bytes.size()) {
         return std::nullopt;
     }
-    const Bytes whole = bytes.first(ip->packet_size());
+    const Bytes whole = bytes.first(std::min(ip->packet_size(), bytes.size()));
     return IpPacket{.whole = whole,
                     .source = ip->source_address(),
                     .destination = ip->destination_address(),
@@ -48,11 +48,6 @@ std::optional<IpPacket> parse_ipv4(Bytes bytes) {
         packet->is_later_fragment = (ip.fragment.value() & Ipv4Header::offset_bits) != 0;
     }
     return packet;
-}
-
-bool is_extension(IpProtocol protocol) {
-    using enum IpProtocol;
-    return protocol == hop_by_hop || protocol == ipv6_routing || protocol == ipv6_fragment || protocol == ipv6_options;
 }
 
 std::optional<IpPacket> parse_ipv6(Bytes bytes) {
@@ -122,15 +117,29 @@ bool IpPacket::has_valid_message() const {
     return !is_fragment && payload.size() >= smallest_message && sum_message(source, destination, payload).verifies();
 }
 
-std::optional<IpPacket> parse_ip(Bytes packet) {
-    switch (packet.empty() ? 0 : packet[0] >> 4) {
+bool is_extension(IpProtocol protocol) {
+    using enum IpProtocol;
+    return protocol == hop_by_hop || protocol == ipv6_routing || protocol == ipv6_fragment || protocol == ipv6_options;
+}
+
+std::optional<IpPacket> parse_ip_head(Bytes head) {
+    switch (head.empty() ? 0 : head[0] >> 4) {
     case 4:
-        return parse_ipv4(packet);
+        return parse_ipv4(head);
     case 6:
-        return parse_ipv6(packet);
+        return parse_ipv6(head);
     default:
         return std::nullopt;
     }
+}
+
+std::optional<IpPacket> parse_ip(Bytes packet) {
+    const auto ip = parse_ip_head(packet);
+    const auto is_whole = [&](const auto* header) { return header->packet_size() <= packet.size(); };
+    return ip && (ip->source.is_ipv4() ? is_whole(header_at<Ipv4Header>(packet))
+                                       : is_whole(header_at<Ipv6Header>(packet)))
+               ? ip
+               : std::nullopt;
 }
 
 Buffer build_ip(const Envelope& envelope, IpProtocol protocol, Bytes message) {

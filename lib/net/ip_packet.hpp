@@ -31,6 +31,11 @@ struct IpPacket {
 
 /// Nothing if the packet is shorter than its headers say.
 std::optional<IpPacket> parse_ip(Bytes packet);
+/// From the start of a packet, which must hold the IP headers. `whole` and `payload` end where `head` does.
+std::optional<IpPacket> parse_ip_head(Bytes head);
+
+/// Whether it names an IPv6 extension header that the two above skip.
+bool is_extension(IpProtocol protocol);
 
 struct Envelope {
     IpAddress source;
