@@ -42,6 +42,7 @@ control = declare_dependency(
       'ipoib/ipoib_link.cpp',
       'ipoib/paths.cpp',
       'link/ethernet_link.cpp',
+      'link/group_reporter.cpp',
       'log.cpp',
       'logging/outlet.cpp',
       'logging/throttle.cpp',

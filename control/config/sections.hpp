@@ -76,6 +76,10 @@ void claim_partition(const Value& place, InterfaceDraft& draft);
 /// Reports at `place` if none of the interface's GID entries leads to `remote`.
 void check_reachable(const Value& place, const Gid& remote, const InterfaceDraft& draft);
 
+// multicast_forwarding.cpp
+void read_multicast_forwarding(const Value& value, Draft& draft);
+void print_multicast_forwarding(Printer& out, const Config& config);
+
 // neighbors.cpp
 void read_neighbors(const Value& value, InterfaceDraft& draft);
 void read_underlay_neighbors(const Value& value, const std::optional<isthmus::GidEntry>& entry,

@@ -109,6 +109,17 @@ std::vector<GroupStatus> IpoibLink::groups() const {
     return result;
 }
 
+std::vector<GroupOutlet> IpoibLink::group_outlets() const {
+    std::vector<GroupOutlet> outlets;
+    for (const Groups& groups : groups_) {
+        outlets.push_back({.entry = groups.entry(),
+                           .pkey = attachment_.pkey,
+                           .has_peers = paths_.has_peers(),
+                           .keeps_joins = attachment_.port.fabric().shares_memberships()});
+    }
+    return outlets;
+}
+
 Groups::Statistics IpoibLink::group_statistics() const {
     Groups::Statistics sum;
     for (const Groups& groups : groups_) {

@@ -45,6 +45,7 @@ public:
     void subscribe(const IpAddress& group) override;
     void unsubscribe(const IpAddress& group) override;
     std::vector<GroupStatus> groups() const override;
+    std::vector<GroupOutlet> group_outlets() const override;
     void on_group_miss(const Destination& group) override;
 
     void on_port_event(PortEvent event) override;

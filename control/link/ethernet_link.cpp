@@ -6,8 +6,7 @@ EthernetLink::EthernetLink(const Services& services, EthernetPort& port, Setting
     : Link(services, settings.binding.interface),
       port_(port),
       settings_(std::move(settings)),
-      listener_(random_seed()),
-      report_timer_(services.loop, [this] { send_reports(); }) {
+      reporter_(services.loop, *this, settings_.report_source) {
     port_.bind(settings_.binding);
 }
 
@@ -28,55 +27,44 @@ void EthernetLink::withdraw(const IpAddress& neighbor) {
 }
 
 void EthernetLink::subscribe(const IpAddress& group) {
-    listener_.join(group, EventLoop::now());
-    report_timer_.fire_at(listener_.next_deadline());
+    reporter_.tell([&](GroupListener& listener, Instant now) { listener.join(group, now); });
 }
 
 void EthernetLink::unsubscribe(const IpAddress& group) {
-    listener_.leave(group, EventLoop::now());
-    report_timer_.fire_at(listener_.next_deadline());
+    reporter_.tell([&](GroupListener& listener, Instant now) { listener.leave(group, now); });
 }
 
 std::vector<GroupStatus> EthernetLink::groups() const {
     std::vector<GroupStatus> result;
-    for (const IpAddress& group : listener_.groups()) {
+    for (const IpAddress& group : reporter_.groups()) {
         result.push_back({{}, to_string(group), to_string(multicast_mac(group)), JoinState::full_member});
     }
     return result;
 }
 
+std::vector<GroupOutlet> EthernetLink::group_outlets() const {
+    return {GroupOutlet{.endpoint = port_.make_group_endpoint(settings_.binding, settings_.mtu)}};
+}
+
 void EthernetLink::on_group_query(Family family, const GroupQuery& query) {
-    listener_.on_query(family, query, EventLoop::now());
-    report_timer_.fire_at(listener_.next_deadline());
+    reporter_.tell([&](GroupListener& listener, Instant now) { listener.on_query(family, query, now); });
 }
 
 void EthernetLink::on_port_event(PortEvent event) {
     up_ = event == PortEvent::active;
     if (up_) {
-        listener_.rejoin(EventLoop::now());
-        report_timer_.fire_at(listener_.next_deadline());
+        reporter_.tell([&](GroupListener& listener, Instant now) { listener.rejoin(now); });
     }
     on_change();
 }
 
 void EthernetLink::close() {
     port_.unbind(settings_.binding);
-    listener_.leave_all(EventLoop::now());
-    send_reports();
+    reporter_.close();
 }
 
 std::unique_ptr<Endpoint> EthernetLink::endpoint_for(const Station& station) {
     return port_.make_endpoint(settings_.binding, std::get<MacAddress>(station.address), settings_.mtu);
-}
-
-void EthernetLink::send_reports() {
-    for (const GroupReport& report : listener_.expire(EventLoop::now())) {
-        if (up_) {
-            send_to_group({}, destination_of(report), ether_type_of(report.group.family()),
-                          build_group_report(report, settings_.report_source(report.group)));
-        }
-    }
-    report_timer_.fire_at(listener_.next_deadline());
 }
 
 }  // namespace isthmus

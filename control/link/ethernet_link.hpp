@@ -1,8 +1,7 @@
 #pragma once
 
-#include "control/link/link.hpp"
+#include "control/link/group_reporter.hpp"
 #include "dataplane/ethernet/ethernet_port.hpp"
-#include "lib/multicast/group_listener.hpp"
 
 namespace isthmus {
 
@@ -11,8 +10,7 @@ public:
     struct Settings {
         EthernetPort::Binding binding;
         std::uint16_t mtu = 0;
-        /// The source of IGMP or MLD reports.
-        std::function<IpAddress(const IpAddress& group)> report_source;
+        GroupReporter::SourceFor report_source;
     };
 
     EthernetLink(const Services& services, EthernetPort& port, Settings settings);
@@ -33,6 +31,7 @@ public:
     void subscribe(const IpAddress& group) override;
     void unsubscribe(const IpAddress& group) override;
     std::vector<GroupStatus> groups() const override;
+    std::vector<GroupOutlet> group_outlets() const override;
     void on_group_query(Family family, const GroupQuery& query) override;
 
     void on_port_event(PortEvent event) override;
@@ -40,13 +39,11 @@ public:
 
 private:
     std::unique_ptr<Endpoint> endpoint_for(const Station& station);
-    void send_reports();
 
     EthernetPort& port_;
     Settings settings_;
     bool up_ = false;
-    GroupListener listener_;
-    Trigger report_timer_;
+    GroupReporter reporter_;
 };
 
 }  // namespace isthmus

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "control/services.hpp"
+#include "dataplane/tables/group_outlet.hpp"
 #include "lib/multicast/group_messages.hpp"
 #include "lib/neighbor/neighbor.hpp"
 #include "lib/sa/records.hpp"
@@ -70,6 +71,8 @@ public:
     virtual void subscribe(const IpAddress& group) = 0;
     virtual void unsubscribe(const IpAddress& group) = 0;
     virtual std::vector<GroupStatus> groups() const = 0;
+    /// For forwarding to groups. They stay good as long as the link.
+    virtual std::vector<GroupOutlet> group_outlets() const { return {}; }
     /// An IGMP or MLD query. Only Ethernet needs an answer: a fabric knows its members.
     virtual void on_group_query(Family /*family*/, const GroupQuery& /*query*/) {}
     /// A worker holds packets for a group. Only IPoIB has to join one in order to send.

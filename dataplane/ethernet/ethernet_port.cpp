@@ -7,14 +7,18 @@
 #include "dataplane/ethernet/queues.hpp"
 #include "dataplane/ip/stages.hpp"
 #include "dataplane/worker/worker.hpp"
+#include "lib/net/link_address.hpp"
 
 namespace isthmus {
 namespace {
 
 struct alignas(64) EthernetEndpoint final : Endpoint {
+    enum class Kind : std::uint8_t { untagged, tagged, groups };
+
     using Endpoint::Endpoint;
 
     std::array<MacAddress, 2> addresses;  // destination and source
+    Kind kind = Kind::untagged;
     VlanId vlan;
 };
 static_assert(sizeof(EthernetEndpoint) == 64);
@@ -47,6 +51,13 @@ void input_multicast(Worker& worker, Packet packet, std::span<const EthernetPort
     } else {
         worker.drop(packet.mbuf, Drop::foreign_mac);
     }
+}
+
+/// Of an IP packet, which may have been given an empty segment for its link header.
+[[gnu::noinline]] MacAddress group_mac_of(const rte_mbuf* mbuf, EtherType type) {
+    const rte_mbuf* const head = mbuf->data_len != 0 ? mbuf : mbuf->next;
+    return multicast_mac(type == EtherType::ipv4 ? data_of<Ipv4Header>(head)->destination_address()
+                                                 : data_of<Ipv6Header>(head)->destination_address());
 }
 
 /// As one word.
@@ -135,9 +146,12 @@ void EthernetPort::send(Worker& worker, std::span<Outbound> packets) {
             worker.drop(mbuf, Drop::no_buffer);
             continue;
         }
-        if (endpoint.vlan.is_tagged()) [[unlikely]] {
+        if (endpoint.kind != EthernetEndpoint::Kind::untagged) [[unlikely]] {
             const auto& [destination, source] = endpoint.addresses;
-            EthernetAddressing{destination, source, endpoint.vlan}.write(push(mbuf, largest_ethernet_header), type);
+            const bool to_group = endpoint.kind == EthernetEndpoint::Kind::groups;
+            const EthernetAddressing addressing{to_group ? group_mac_of(mbuf, type) : destination, source,
+                                                endpoint.vlan};
+            addressing.write(push(mbuf, addressing.header_size()), type);
         } else {
             std::uint8_t* const header = push(mbuf, sizeof(EthernetHeader));
             store(header, endpoint.addresses);
@@ -175,7 +189,14 @@ void EthernetPort::unbind(const Binding& binding) {
 std::unique_ptr<Endpoint> EthernetPort::make_endpoint(const Binding& from, const MacAddress& to, std::uint16_t mtu) {
     auto endpoint = std::make_unique<EthernetEndpoint>(*this, from.interface, mtu);
     endpoint->addresses = {to, from.mac};
+    endpoint->kind = from.vlan.is_tagged() ? EthernetEndpoint::Kind::tagged : EthernetEndpoint::Kind::untagged;
     endpoint->vlan = from.vlan;
+    return endpoint;
+}
+
+std::unique_ptr<Endpoint> EthernetPort::make_group_endpoint(const Binding& from, std::uint16_t mtu) {
+    auto endpoint = make_endpoint(from, MacAddress{}, mtu);
+    static_cast<EthernetEndpoint&>(*endpoint).kind = EthernetEndpoint::Kind::groups;
     return endpoint;
 }
 

@@ -31,6 +31,8 @@ public:
     /// The device goes on accepting the MAC and the VLAN.
     void unbind(const Binding& binding);
     std::unique_ptr<Endpoint> make_endpoint(const Binding& from, const MacAddress& to, std::uint16_t mtu);
+    /// It takes the MAC from the group that each packet is for.
+    std::unique_ptr<Endpoint> make_group_endpoint(const Binding& from, std::uint16_t mtu);
 
     /// The receive flags that the device sets truthfully, for a frame's first IP header.
     std::uint64_t trusted_flags() const;

@@ -35,6 +35,10 @@ struct Routed {
 /// Finds each packet's neighbour, and passes the packet to that neighbour's port.
 void ip_output(Worker& worker, std::span<Routed> packets);
 
+/// Forwards a packet for a group, or drops it. False, and the packet stays the caller's, if it is for the link alone or
+/// its interface has no part in multicast forwarding.
+bool ip_multicast(Worker& worker, const Packet& packet);
+
 /// Gives an IP packet for the gateway itself to the control thread.
 void ip_local(Worker& worker, const Packet& packet);
 

@@ -18,6 +18,8 @@ enum class IcmpError : std::uint8_t {
 
 /// False for errors about errors, later fragments, and packets to or from a group (RFC 1812 4.3.2.7, RFC 4443 2.4).
 bool may_report(const IpPacket& offender);
+/// The same, but IPv6 senders to a group are told too (RFC 4443 section 2.4).
+bool may_report_too_big(const IpPacket& offender);
 
 /// Quotes as much of the offender as fits the minimum MTU. `mtu` is for too_big.
 Buffer build_icmp_error(IcmpError error, const IpPacket& offender, const IpAddress& source,
