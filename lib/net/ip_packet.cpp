@@ -9,15 +9,18 @@ namespace isthmus {
 namespace {
 
 constexpr std::size_t smallest_message = 8;
-constexpr std::size_t checksum_offset = 2;
 
-// Only ICMPv6 includes a pseudo-header.
-Checksum sum_message(const IpAddress& source, const IpAddress& destination, Bytes message) {
+std::size_t checksum_offset(IpProtocol protocol) {
+    return protocol == IpProtocol::udp || protocol == IpProtocol::vrrp ? 6 : 2;
+}
+
+// All but ICMP and IGMP include a pseudo-header.
+Checksum sum_message(const IpAddress& source, const IpAddress& destination, IpProtocol protocol, Bytes message) {
     Checksum sum;
-    if (!source.is_ipv4()) {
-        sum.add(source.bytes).add(destination.bytes);
+    if (!source.is_ipv4() || (protocol != IpProtocol::icmp && protocol != IpProtocol::igmp)) {
+        sum.add(source.wire()).add(destination.wire());
         sum.add(Be16{static_cast<std::uint16_t>(message.size())});
-        sum.add(Be16{static_cast<std::uint16_t>(IpProtocol::icmpv6)});
+        sum.add(Be16{static_cast<std::uint16_t>(protocol)});
     }
     return sum.add(message);
 }
@@ -114,7 +117,8 @@ void append(Buffer& buffer, Bytes bytes) {
 }
 
 bool IpPacket::has_valid_message() const {
-    return !is_fragment && payload.size() >= smallest_message && sum_message(source, destination, payload).verifies();
+    return !is_fragment && payload.size() >= smallest_message &&
+           sum_message(source, destination, protocol, payload).verifies();
 }
 
 bool is_extension(IpProtocol protocol) {
@@ -146,8 +150,10 @@ Buffer build_ip(const Envelope& envelope, IpProtocol protocol, Bytes message) {
     Buffer packet = (envelope.source.is_ipv4() ? ipv4_header : ipv6_header)(envelope, protocol, message.size());
     append(packet, message);
     const MutableBytes payload = MutableBytes{packet}.last(message.size());
-    store(&payload[checksum_offset], Be16{});
-    store(&payload[checksum_offset], sum_message(envelope.source, envelope.destination, payload).field());
+    std::uint8_t* const field = &payload[checksum_offset(protocol)];
+    store(field, Be16{});
+    const Be16 checksum = sum_message(envelope.source, envelope.destination, protocol, payload).field();
+    store(field, protocol == IpProtocol::udp && checksum.value() == 0 ? Be16{0xffff} : checksum);  // zero means none
     return packet;
 }
 

@@ -25,7 +25,7 @@ struct IpPacket {
 
     Family family() const { return source.family(); }
     bool is_icmp() const { return protocol == (source.is_ipv4() ? IpProtocol::icmp : IpProtocol::icmpv6); }
-    /// Whether the payload is a whole ICMP, ICMPv6 or IGMP message with a correct checksum.
+    /// Whether the payload is a whole ICMP, ICMPv6, IGMP, UDP or VRRP message with a correct checksum.
     bool has_valid_message() const;
 };
 
@@ -49,7 +49,7 @@ struct Envelope {
 /// DSCP CS6, which routers give their own control traffic.
 inline constexpr std::uint8_t network_control_class = 0xc0;
 
-/// Wraps an ICMP, ICMPv6 or IGMP message in an IP packet, and fills in the message's checksum.
+/// Wraps an ICMP, ICMPv6, IGMP, UDP or VRRP message in an IP packet, and fills in the message's checksum.
 Buffer build_ip(const Envelope& envelope, IpProtocol protocol, Bytes message);
 
 /// Splits a packet of ours that has no extension headers, since in IPv6 only the source may. One that fits stays whole.
