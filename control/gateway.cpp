@@ -118,13 +118,23 @@ void Gateway::stop() {
     if (!stop_by_) {
         stop_by_ = EventLoop::now() + longest_closing;
         rping_->close();
-        network_.close();
+        network_.roles().close();
+        dataplane_.tables().reclaimer.then([this] { leave_fabrics(); });  // once the roles' last packets have been sent
         poll_closing();
     }
 }
 
+void Gateway::leave_fabrics() {
+    if (!std::exchange(is_leaving_, true)) {
+        network_.close();
+    }
+}
+
 void Gateway::poll_closing() {
-    if (network_.is_closed() || EventLoop::now() >= *stop_by_) {
+    if (EventLoop::now() >= *stop_by_ - longest_closing / 2) {
+        leave_fabrics();  // a send queue has stalled
+    }
+    if ((is_leaving_ && network_.is_closed()) || EventLoop::now() >= *stop_by_) {
         loop_.stop();
     }
     closing_timer_.fire_in(std::chrono::milliseconds{2});

@@ -55,6 +55,7 @@ private:
     void poll_ports();
     void receive_mads(FabricPort& port);
     void log_event(std::size_t index, PortEvent event) const;
+    void leave_fabrics();
     void poll_closing();
     void sample_loads();
 
@@ -73,6 +74,7 @@ private:
     std::vector<LoadMeter> load_meters_;  // by worker
     Trigger load_timer_;
     std::optional<Instant> stop_by_;
+    bool is_leaving_ = false;
     bool started_ = false;
     std::unique_ptr<MetricsServer> metrics_;
     std::unique_ptr<Reloader> reloader_;  // its thread reads the rest

@@ -84,7 +84,6 @@ std::optional<Drop> Network::on_mad(const FabricPort& port, const ReceivedMad& r
 }
 
 void Network::close() {
-    roles_.close();
     for (const auto& [port, fabric] : fabrics_) {
         fabric->close();
     }

@@ -40,7 +40,7 @@ public:
     /// A whole packet for the control thread, before the gateway's own stack sees it.
     virtual Reception receive(const Ingress& /*ingress*/, const IpPacket& /*packet*/) { return {}; }
 
-    /// The gateway is stopping, and will soon leave the fabrics.
+    /// The gateway is stopping, and leaves the fabrics once what is sent here has gone out.
     virtual void close() {}
 };
 
