@@ -115,11 +115,9 @@ Gateway::~Gateway() {
 }
 
 void Gateway::stop() {
-    if (!stop_by_) {
-        stop_by_ = EventLoop::now() + longest_closing;
+    if (!std::exchange(is_stopping_, true)) {
         rping_->close();
         network_.roles().close();
-        dataplane_.tables().reclaimer.then([this] { leave_fabrics(); });  // once the roles' last packets have been sent
         poll_closing();
     }
 }
@@ -131,10 +129,14 @@ void Gateway::leave_fabrics() {
 }
 
 void Gateway::poll_closing() {
-    if (EventLoop::now() >= *stop_by_ - longest_closing / 2) {
+    if (!stop_by_ && network_.roles().is_closed()) {
+        stop_by_ = EventLoop::now() + longest_closing;
+        dataplane_.tables().reclaimer.then([this] { leave_fabrics(); });  // once the roles' last packets have been sent
+    }
+    if (stop_by_ && EventLoop::now() >= *stop_by_ - longest_closing / 2) {
         leave_fabrics();  // a send queue has stalled
     }
-    if ((is_leaving_ && network_.is_closed()) || EventLoop::now() >= *stop_by_) {
+    if ((is_leaving_ && network_.is_closed()) || (stop_by_ && EventLoop::now() >= *stop_by_)) {
         loop_.stop();
     }
     closing_timer_.fire_in(std::chrono::milliseconds{2});
@@ -174,7 +176,7 @@ Result<> Gateway::build() {
 
 Result<Network::Plan> Gateway::reload(config::Config next, const Blueprint& blueprint, bool dry_run,
                                       ReloadReport& report) {
-    if (stop_by_) {
+    if (is_stopping_) {
         return fail("the gateway is stopping");
     }
     auto plan = network_.plan(next, blueprint);

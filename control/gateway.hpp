@@ -27,7 +27,7 @@ public:
     Gateway& operator=(const Gateway&) = delete;
     ~Gateway();
 
-    /// Leaves the fabrics, as far as they answer soon, and then stops the loop.
+    /// Lets the roles hand over, leaves the fabrics as far as they answer soon, and then stops the loop.
     void stop();
 
     /// Changes to a configuration that needs no restart, wholly or not at all, and lists the changes. Unless it is a
@@ -73,7 +73,8 @@ private:
     Trigger closing_timer_;
     std::vector<LoadMeter> load_meters_;  // by worker
     Trigger load_timer_;
-    std::optional<Instant> stop_by_;
+    bool is_stopping_ = false;
+    std::optional<Instant> stop_by_;  // once the roles have closed
     bool is_leaving_ = false;
     bool started_ = false;
     std::unique_ptr<MetricsServer> metrics_;

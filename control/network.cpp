@@ -113,6 +113,22 @@ void Network::change_duties(InterfaceId id, const std::function<void(Duties&)>& 
     }
 }
 
+void Network::set_virtual_addresses(InterfaceId id, std::vector<VirtualAddress> addresses, bool stands_by) {
+    Interface& interface = interfaces_[id];
+    if (!interfaces_.contains(id) || (addresses == interface.virtual_addresses && stands_by == interface.stands_by)) {
+        return;
+    }
+    const bool has_gained = std::ranges::any_of(addresses, [&](const VirtualAddress& each) {
+        return !each.is_leaving && std::ranges::count(interface.virtual_addresses, each) == 0;
+    });
+    interface.virtual_addresses = std::move(addresses);
+    interface.stands_by = stands_by;
+    if (has_gained) {
+        announcer_.start(id, Announcer::Subject::virtual_addresses);
+    }
+    roles_.on_interface_change(interface);
+}
+
 void Network::publish(const Interface& interface) {
     services_.tables.publish(interface.id, {.routes = &services_.tables.vrfs.at(interface.vrf),
                                             .mtu = interface.link->mtu(),
@@ -127,6 +143,7 @@ void Network::on_link_change(const Interface& interface) {
     publish(interface);
     if (interface.link->is_up()) {
         announcer_.start(interface.id);
+        announcer_.start(interface.id, Announcer::Subject::virtual_addresses);
     }
     routes_.reselect();
     host_side_.on_link_change(interface);

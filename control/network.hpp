@@ -57,6 +57,10 @@ public:
     /// Tells the workers. An interface that has been removed is left as it is.
     void change_duties(InterfaceId id, const std::function<void(Duties&)>& change);
 
+    /// Announces the new ones, and tells the roles. An interface that has been removed is left as it is.
+    void set_virtual_addresses(InterfaceId id, std::vector<VirtualAddress> addresses, bool stands_by);
+    Announcer& announcer() { return announcer_; }
+
     const Interfaces& interfaces() const { return interfaces_; }
     /// The names of the configured VRFs, by their places in Tables::vrfs. The other places are the underlays'.
     const std::map<std::size_t, std::string>& vrfs() const { return vrfs_; }

@@ -42,6 +42,8 @@ public:
 
     /// The gateway is stopping, and leaves the fabrics once what is sent here has gone out.
     virtual void close() {}
+    /// After close(). The gateway forwards until all roles say so, which must not take much more than a second.
+    virtual bool is_closed() const { return true; }
 };
 
 }  // namespace isthmus

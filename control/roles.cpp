@@ -62,6 +62,10 @@ void Roles::close() {
     std::ranges::for_each(roles_, &Role::close);
 }
 
+bool Roles::is_closed() const {
+    return std::ranges::all_of(roles_, &Role::is_closed);
+}
+
 Role& Roles::find(const std::type_info& type) const {
     return **std::ranges::find_if(roles_, [&](const std::unique_ptr<Role>& each) {
         const Role& role = *each;

@@ -28,6 +28,7 @@ public:
     void on_interface_change(const Interface& interface) override;
     Reception receive(const Ingress& ingress, const IpPacket& packet) override;
     void close() override;
+    bool is_closed() const override;
 
 private:
     Role& find(const std::type_info& type) const;

@@ -44,6 +44,10 @@ void check_adapter_links(Draft& draft);
 void read_dhcp_relay(const Value& value, InterfaceDraft& draft);
 void print_dhcp_relay(Printer& out, const Interface& interface);
 
+// failover.cpp
+void read_failover(const Value& value, Draft& draft);
+void print_failover(Printer& out, const Config& config);
+
 // faults.cpp
 void read_faults(const Value& value, PortDraft& draft);
 void print_faults(Printer& out, const Port& port);

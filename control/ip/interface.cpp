@@ -8,7 +8,17 @@
 namespace isthmus {
 
 bool Interface::owns(const IpAddress& address) const {
-    return std::ranges::count(addresses, address, &Prefix::address) != 0;
+    return std::ranges::count(addresses, address, &Prefix::address) != 0 || find_virtual(address) != nullptr;
+}
+
+const VirtualAddress* Interface::find_virtual(const IpAddress& address) const {
+    const auto found = std::ranges::find(virtual_addresses, address, &VirtualAddress::address);
+    return found == virtual_addresses.end() ? nullptr : &*found;
+}
+
+LinkAddress Interface::link_address_for(const IpAddress& address, const Station& own) const {
+    const VirtualAddress* const shared = find_virtual(address);
+    return shared != nullptr && shared->mac ? LinkAddress{*shared->mac} : own.address;
 }
 
 bool Interface::has_address_in(Family family) const {
@@ -45,6 +55,7 @@ Interface& Interfaces::add(Interface interface) {
 void Interfaces::remove(InterfaceId id, std::unique_ptr<Link> dead_link) {
     Interface& interface = removed_.insert(present_.extract(id)).position->second;
     interface.addresses.clear();
+    interface.virtual_addresses.clear();
     interface.open_to.clear();
     interface.duties = {};
     interface.link = std::move(dead_link);

@@ -9,6 +9,15 @@
 
 namespace isthmus {
 
+/// An address that gateways share, and that this one holds now.
+struct VirtualAddress {
+    IpAddress address;
+    std::optional<MacAddress> mac;  // the virtual router's; absent if it goes by the interface's own link address
+    bool is_leaving = false;        // another gateway has been asked to take it
+
+    bool operator==(const VirtualAddress&) const = default;
+};
+
 /// An IP interface: a configured one, or the underlay of some GID entries.
 struct Interface {
     InterfaceId id{};
@@ -23,8 +32,14 @@ struct Interface {
     std::unique_ptr<Link> link;
     Duties duties;
     bool stands_by = false;  // it has virtual addresses, and another gateway holds them all
+    std::vector<VirtualAddress> virtual_addresses;
 
+    /// As its own, or as a virtual address that it holds now.
     bool owns(const IpAddress& address) const;
+    /// Null unless it holds `address` as a virtual one.
+    const VirtualAddress* find_virtual(const IpAddress& address) const;
+    /// What neighbours are told to send to for one of its addresses. `own` is one of the link's stations.
+    LinkAddress link_address_for(const IpAddress& address, const Station& own) const;
     bool has_address_in(Family family) const;
     bool is_on_link(const IpAddress& address) const;
     /// Its best address for talking to `peer`: in the same subnet, else of the same scope, else any of that family.

@@ -5,6 +5,6 @@
 namespace isthmus {
 
 /// Where a route comes from. Of two with one prefix and metric, the earlier type wins.
-enum class RouteType : std::uint8_t { local, broadcast, connected, configured, learned };
+enum class RouteType : std::uint8_t { local, broadcast, virtual_address, connected, configured, learned };
 
 }  // namespace isthmus

@@ -18,6 +18,12 @@ void EthernetLink::send_to_group(GidIndex /*entry*/, const IpAddress& group, Eth
     send_to({multicast_mac(group)}, type, packet);
 }
 
+void EthernetLink::send_from(const MacAddress& alias, const IpAddress& group, Bytes packet) {
+    const EthernetPort::Binding from{settings_.binding.vlan, alias, interface()};
+    services().channel.transmit(port_.make_endpoint(from, multicast_mac(group), settings_.mtu),
+                                ether_type_of(group.family()), packet);
+}
+
 void EthernetLink::install(const IpAddress& neighbor, const Station& station) {
     services().set_endpoint(interface(), neighbor, endpoint_for(station));
 }

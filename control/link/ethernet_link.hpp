@@ -25,6 +25,11 @@ public:
     void send_to(const Station& station, EtherType type, Bytes packet) override;
     void send_to_group(GidIndex entry, const IpAddress& group, EtherType type, Bytes packet) override;
 
+    /// Further MACs to receive on, such as a virtual router's.
+    void set_aliases(const std::vector<MacAddress>& macs) { port_.set_aliases(settings_.binding, macs); }
+    /// From such a MAC, so that switches learn where it is.
+    void send_from(const MacAddress& alias, const IpAddress& group, Bytes packet);
+
     void install(const IpAddress& neighbor, const Station& station) override;
     void withdraw(const IpAddress& neighbor) override;
 

@@ -6,26 +6,45 @@
 namespace isthmus {
 namespace {
 
-// As RFC 4861 section 7.2.6 allows.
-constexpr unsigned rounds = 3;
-constexpr Duration interval = std::chrono::seconds{1};
+using namespace std::chrono_literals;
+
+// Between rounds. As RFC 4861 section 7.2.6 allows.
+constexpr std::array<Duration, 2> own_pauses{1s, 1s};
+// A host on IPoIB that misses these sends to the former master until its entry expires, so they come sooner and more
+// often. The early ones also overrule an answer that the former master gave at the last moment.
+constexpr std::array<Duration, 6> virtual_pauses{50ms, 200ms, 750ms, 1s, 3s, 5s};
 // Thousands of interfaces come up together, and must not overrun the ring to the worker.
 constexpr Duration spacing = std::chrono::microseconds{50};
 
 void announce(const Interface& interface, const Station& own, const IpAddress& address) {
+    const LinkAddress link = interface.link_address_for(address, own);
     if (address.is_ipv4()) {
         interface.link->send_to_group(own.entry, IpAddress::from_ipv4(0xffffffff), EtherType::arp,
-                                      build_arp({.sender_link = own.address, .sender = address, .target = address}));
+                                      build_arp({.sender_link = link, .sender = address, .target = address}));
     } else {
         interface.link->send_to_group(own.entry, all_nodes, EtherType::ipv6,
                                       build_discovery({.type = Discovery::Type::advertisement,
                                                        .source = address,
                                                        .destination = all_nodes,
                                                        .target = address,
-                                                       .link = own.address,
+                                                       .link = link,
                                                        .router = !interface.is_underlay,
                                                        .overrides = true}));
     }
+}
+
+std::vector<IpAddress> addresses_of(const Interface& interface, Announcer::Subject subject) {
+    std::vector<IpAddress> addresses;
+    if (subject == Announcer::Subject::own_addresses) {
+        std::ranges::transform(interface.addresses, std::back_inserter(addresses), &Prefix::address);
+        return addresses;
+    }
+    for (const VirtualAddress& each : interface.virtual_addresses) {
+        if (!each.is_leaving) {
+            addresses.push_back(each.address);
+        }
+    }
+    return addresses;
 }
 
 }  // namespace
@@ -33,23 +52,28 @@ void announce(const Interface& interface, const Station& own, const IpAddress& a
 Announcer::Announcer(EventLoop& loop, const Interfaces& interfaces)
     : interfaces_(interfaces), timer_(loop, [this] { on_timer(); }) {}
 
-void Announcer::start(InterfaceId interface) {
-    rounds_left_[interface] = rounds;
-    deadlines_.set(interface, EventLoop::now());
+void Announcer::start(InterfaceId interface, Subject subject) {
+    if (addresses_of(interfaces_[interface], subject).empty()) {
+        return;
+    }
+    rounds_done_[{interface, subject}] = 0;
+    deadlines_.set({interface, subject}, EventLoop::now());
     timer_.fire_at(deadlines_.earliest());
 }
 
 void Announcer::on_timer() {
     const Instant now = EventLoop::now();
-    if (const auto id = deadlines_.take_due(now); id && interfaces_[*id].link->is_up()) {
-        const Interface& interface = interfaces_[*id];
+    if (const auto key = deadlines_.take_due(now); key && interfaces_[key->first].link->is_up()) {
+        const Interface& interface = interfaces_[key->first];
         for (const Station& own : interface.link->stations()) {
-            for (const Prefix& address : interface.addresses) {
-                announce(interface, own, address.address);
+            for (const IpAddress& address : addresses_of(interface, key->second)) {
+                announce(interface, own, address);
             }
         }
-        if (--rounds_left_[*id] > 0) {
-            deadlines_.set(*id, now + interval);
+        using Pauses = std::span<const Duration>;
+        const Pauses pauses = key->second == Subject::own_addresses ? Pauses{own_pauses} : Pauses{virtual_pauses};
+        if (const std::size_t round = rounds_done_[*key]++; round < pauses.size()) {
+            deadlines_.set(*key, now + pauses[round]);
         }
     }
     if (const auto next = deadlines_.earliest()) {

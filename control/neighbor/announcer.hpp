@@ -5,19 +5,24 @@
 
 namespace isthmus {
 
-/// Tells a link our addresses, unasked: neighbours may hold the link address that we had before a restart.
+/// Tells a link our addresses, unasked: neighbours may hold the link address that we had before a restart, or
+/// that of the gateway which had a virtual address before us.
 class Announcer {
 public:
+    enum class Subject : std::uint8_t { own_addresses, virtual_addresses };
+
     Announcer(EventLoop& loop, const Interfaces& interfaces);
 
-    void start(InterfaceId interface);
+    void start(InterfaceId interface, Subject subject = Subject::own_addresses);
 
 private:
+    using Key = std::pair<InterfaceId, Subject>;
+
     void on_timer();
 
     const Interfaces& interfaces_;
-    std::map<InterfaceId, unsigned> rounds_left_;
-    Deadlines<InterfaceId> deadlines_;
+    std::map<Key, std::size_t> rounds_done_;
+    Deadlines<Key> deadlines_;
     Trigger timer_;
 };
 

@@ -45,9 +45,9 @@ std::optional<Drop> Responder::on_arp(const Ingress& ingress, Bytes packet) {
                                         .creates = asks_for_us && interface.is_on_link(arp->sender),
                                         .confirms = !is_request && ingress.origin == Origin::link_unicast});
     if (asks_for_us) {
-        interface.link->send_to(
-            sender, EtherType::arp,
-            build_arp({Arp::Operation::reply, own->address, arp->target, sender.address, arp->sender}));
+        interface.link->send_to(sender, EtherType::arp,
+                                build_arp({Arp::Operation::reply, interface.link_address_for(arp->target, *own),
+                                           arp->target, sender.address, arp->sender}));
     }
     return known || asks_for_us ? std::nullopt : std::optional{Drop::arp_not_for_us};
 }
@@ -90,7 +90,7 @@ std::optional<Drop> Responder::on_solicitation(const Ingress& ingress, const Sta
                                           .source = request.target,
                                           .destination = probes_for_duplicate ? all_nodes : request.source,
                                           .target = request.target,
-                                          .link = own.address,
+                                          .link = interface.link_address_for(request.target, own),
                                           .router = !interface.is_underlay,
                                           .solicited = !probes_for_duplicate,
                                           .overrides = true});
@@ -115,7 +115,11 @@ Drop Responder::on_own_address(const Ingress& ingress, const IpAddress& address,
     if (claimant && std::ranges::count(own, *claimant, &Station::address) != 0) {
         return Drop::own_multicast;
     }
-    if (const Instant now = EventLoop::now(); now >= next_warning_) {
+    // The next master's announcement may overtake its advertisement.
+    const VirtualAddress* const shared = ingress.interface.find_virtual(address);
+    const bool is_expected =
+        shared != nullptr && (shared->is_leaving || (shared->mac && claimant == LinkAddress{*shared->mac}));
+    if (const Instant now = EventLoop::now(); !is_expected && now >= next_warning_) {
         next_warning_ = now + warning_interval;
         log::warning("{}: {} claims our address {}", ingress.interface.name,
                      claimant ? to_string(*claimant) : "another station", address);

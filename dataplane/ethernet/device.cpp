@@ -178,6 +178,12 @@ void Device::accept(const MacAddress& mac, VlanId vlan) {
     }
 }
 
+void Device::forget(const MacAddress& mac) const {
+    if (auto address = load<rte_ether_addr>(mac.bytes.data()); !driver_.is_software() && mac != mac_) {
+        rte_eth_dev_mac_addr_remove(id_, &address);
+    }
+}
+
 bool Device::link_is_up() const {
     if (const auto known = driver_.kernel_link_state()) {
         return *known;

@@ -40,6 +40,8 @@ public:
 
     /// Lets such frames through, by filters or else by letting everything through. Workers filter in any case.
     void accept(const MacAddress& mac, VlanId vlan = {});
+    /// Takes the MAC out of the filters, if it is there.
+    void forget(const MacAddress& mac) const;
 
     bool link_is_up() const;
     PortStatistics statistics() const;

@@ -91,6 +91,16 @@ struct EthernetPort::Untagged {
     InterfaceId interface{};
 };
 
+inline const EthernetPort::Binding* EthernetPort::Bindings::find(VlanId vlan, const MacAddress& mac) const {
+    const std::span candidates = in(vlan);
+    if (const auto own = std::ranges::find(candidates, mac, &Binding::mac); own != candidates.end()) [[likely]] {
+        return &*own;
+    }
+    const auto alias =
+        std::ranges::find_if(aliases, [&](const Binding& each) { return each.mac == mac && each.vlan == vlan; });
+    return alias != aliases.end() ? &*alias : nullptr;
+}
+
 [[gnu::noinline]] bool EthernetPort::unwrap(Worker& worker, rte_mbuf* mbuf, Packet& packet, Untagged& last) const {
     const auto frame = parse_frame(mbuf);
     if (!frame) [[unlikely]] {
@@ -98,10 +108,10 @@ struct EthernetPort::Untagged {
         return false;
     }
     pull(mbuf, frame.header_size);
-    const std::span candidates = bindings_.get()->in(frame.vlan);
-    const auto match = std::ranges::find(candidates, frame.header->destination, &Binding::mac);
-    if (match == candidates.end()) [[unlikely]] {
-        input_unbound(worker, {.mbuf = mbuf, .type = frame.type}, frame.header->destination, candidates);
+    const Bindings& bindings = *bindings_.get();
+    const Binding* const match = bindings.find(frame.vlan, frame.header->destination);
+    if (match == nullptr) [[unlikely]] {
+        input_unbound(worker, {.mbuf = mbuf, .type = frame.type}, frame.header->destination, bindings.in(frame.vlan));
         return false;
     }
     if (!frame.vlan.is_tagged()) {
@@ -178,10 +188,31 @@ void EthernetPort::bind(const Binding& binding) {
 }
 
 void EthernetPort::unbind(const Binding& binding) {
+    set_aliases(binding, {});
     Bindings next = *bindings_.get();
     next.sorted.erase(std::ranges::find(next.sorted, binding.interface, &Binding::interface));
     for (std::uint16_t& start : std::span{next.starts}.subspan(binding.vlan.value + 1)) {
         --start;
+    }
+    bindings_.publish(std::move(next), reclaimer_);
+}
+
+// A filter is given back, as a NIC that switches between its functions would go on sending us their frames.
+void EthernetPort::set_aliases(const Binding& binding, const std::vector<MacAddress>& macs) {
+    Bindings next = *bindings_.get();
+    const std::vector<Binding> former = next.aliases;
+    const auto is_replaced = [&](const Binding& each) { return each.interface == binding.interface; };
+    if (std::erase_if(next.aliases, is_replaced) == 0 && macs.empty()) {
+        return;
+    }
+    for (const MacAddress& mac : macs) {
+        device_->accept(mac, binding.vlan);
+        next.aliases.push_back({binding.vlan, mac, binding.interface});
+    }
+    for (const Binding& each : former) {
+        if (std::ranges::count(next.aliases, each.mac, &Binding::mac) == 0) {
+            device_->forget(each.mac);
+        }
     }
     bindings_.publish(std::move(next), reclaimer_);
 }

@@ -30,6 +30,8 @@ public:
     void bind(const Binding& binding);
     /// The device goes on accepting the MAC and the VLAN.
     void unbind(const Binding& binding);
+    /// Further MACs that a bound interface answers to. They replace its former ones, in the device's filter too.
+    void set_aliases(const Binding& binding, const std::vector<MacAddress>& macs);
     std::unique_ptr<Endpoint> make_endpoint(const Binding& from, const MacAddress& to, std::uint16_t mtu);
     /// It takes the MAC from the group that each packet is for.
     std::unique_ptr<Endpoint> make_group_endpoint(const Binding& from, std::uint16_t mtu);
@@ -43,10 +45,13 @@ private:
     struct Bindings {
         std::vector<Binding> sorted;               // by VLAN
         std::array<std::uint16_t, 4097> starts{};  // where each VLAN's begin
+        std::vector<Binding> aliases;
 
         std::span<const Binding> in(VlanId vlan) const {
             return {sorted.data() + starts[vlan.value], sorted.data() + starts[vlan.value + 1]};
         }
+        /// Null if nothing answers to the MAC.
+        const Binding* find(VlanId vlan, const MacAddress& mac) const;
     };
 
     struct Untagged;

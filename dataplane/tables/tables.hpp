@@ -16,6 +16,7 @@ struct Duties {
     std::shared_ptr<const Guard> guard;
     std::shared_ptr<const GroupRoutes> group_routes;
     bool relays_dhcp = false;
+    std::vector<std::uint8_t> vrrp_ids;  // of the failover groups that elect here
 };
 
 struct InterfaceState {
