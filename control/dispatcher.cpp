@@ -24,7 +24,7 @@ Dispatcher::Dispatcher(EventLoop& loop, Dataplane& dataplane, Network& network, 
       on_port_news_(std::move(on_port_news)),
       interfaces_(network.interfaces()),
       neighbors_(network.neighbors()),
-      responder_(dataplane.channel(), neighbors_),
+      responder_(dataplane.channel(), neighbors_, network.roles()),
       pinger_({loop, dataplane.tables(), dataplane.channel()}, network),
       host_(dataplane.channel(), dataplane.tables(), interfaces_, neighbors_, responder_, pinger_,
             network.host_stack()),
@@ -41,7 +41,7 @@ void Dispatcher::poll() {
     const Overloaded dispatch{
         [&](const event::Arrived& arrived) { on_arrived(arrived.packet); },
         [&](const event::Undeliverable& undeliverable) { on_undeliverable(undeliverable); },
-        [&](const event::Miss& miss) { on_miss(miss.destination); },
+        [&](const event::Miss& miss) { on_miss(miss); },
         [&](const event::MadArrived& mad) {
             const OwnedMbuf mbuf{mad.mbuf};
             const Buffer bytes = copy_from_mbuf(mbuf.get());
@@ -119,7 +119,8 @@ void Dispatcher::on_undeliverable(const event::Undeliverable& event) {
     }
 }
 
-void Dispatcher::on_miss(const Destination& destination) {
+void Dispatcher::on_miss(const event::Miss& miss) {
+    const Destination& destination = miss.destination;
     if (destination.is_group()) {
         interfaces_[destination.interface()].link->on_group_miss(destination);
     } else if (dataplane_.tables().endpoints.find(destination) != nullptr ||

@@ -22,7 +22,7 @@ private:
     void on_arrived(Packet packet);
     std::optional<Drop> receive(const Packet& packet, Bytes bytes, bool in_fragments);
     void on_undeliverable(const event::Undeliverable& event);
-    void on_miss(const Destination& destination);
+    void on_miss(const event::Miss& miss);
     Ingress ingress_of(const Packet& packet) const {
         return {interfaces_[packet.interface], packet.entry, packet.origin, packet.source_lid};
     }

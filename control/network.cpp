@@ -131,6 +131,7 @@ void Network::set_virtual_addresses(InterfaceId id, std::vector<VirtualAddress> 
 
 void Network::publish(const Interface& interface) {
     services_.tables.publish(interface.id, {.routes = &services_.tables.vrfs.at(interface.vrf),
+                                            .vrf = static_cast<std::uint16_t>(interface.vrf),
                                             .mtu = interface.link->mtu(),
                                             .ipv6 = interface.has_address_in(Family::ipv6),
                                             .forwards = !interface.is_underlay,

@@ -6,6 +6,7 @@
 
 namespace isthmus {
 
+struct NeighborMessage;
 struct ReloadReport;
 
 /// What has become of a packet that was offered to a role.
@@ -39,6 +40,8 @@ public:
     virtual void on_interface_change(const Interface& /*interface*/) {}
     /// A whole packet for the control thread, before the gateway's own stack sees it.
     virtual Reception receive(const Ingress& /*ingress*/, const IpPacket& /*packet*/) { return {}; }
+    /// Sound ARP or ND, before the neighbour cache learns from it.
+    virtual Reception hear(const Ingress& /*ingress*/, const NeighborMessage& /*message*/) { return {}; }
 
     /// The gateway is stopping, and leaves the fabrics once what is sent here has gone out.
     virtual void close() {}

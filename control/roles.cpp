@@ -58,6 +58,15 @@ Reception Roles::receive(const Ingress& ingress, const IpPacket& packet) {
     return {};
 }
 
+Reception Roles::hear(const Ingress& ingress, const NeighborMessage& message) {
+    for (const auto& role : roles_) {
+        if (const Reception reception = role->hear(ingress, message); reception.is_taken) {
+            return reception;
+        }
+    }
+    return {};
+}
+
 void Roles::close() {
     std::ranges::for_each(roles_, &Role::close);
 }

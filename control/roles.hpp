@@ -27,6 +27,7 @@ public:
     void apply(const config::Config& config) override;
     void on_interface_change(const Interface& interface) override;
     Reception receive(const Ingress& ingress, const IpPacket& packet) override;
+    Reception hear(const Ingress& ingress, const NeighborMessage& message) override;
     void close() override;
     bool is_closed() const override;
 

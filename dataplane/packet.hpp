@@ -45,7 +45,12 @@ public:
     static Destination group(InterfaceId interface, GidIndex entry, const Gid& mgid) {
         return {mgid.bytes, static_cast<std::uint32_t>(interface) | entry.slot() << 16 | group_bit};
     }
+    /// A host whose interface is not known yet.
+    static Destination sought(std::uint16_t vrf, const IpAddress& address) { return {address.bytes, vrf | sought_bit}; }
 
+    bool is_sought() const { return (scope_ & sought_bit) != 0; }
+    /// Of a sought host, which has no interface().
+    std::uint16_t vrf() const { return scope_ & 0xffff; }
     bool is_group() const { return (scope_ & group_bit) != 0; }
     InterfaceId interface() const { return static_cast<InterfaceId>(scope_ & 0xffff); }
     IpAddress address() const { return std::bit_cast<IpAddress>(std::array{prefix_, suffix_}); }
@@ -57,6 +62,7 @@ public:
 
 private:
     static constexpr std::uint32_t group_bit = 1U << 24;
+    static constexpr std::uint32_t sought_bit = 1U << 25;
 
     Destination(std::uint64_t prefix, std::uint64_t suffix, std::uint32_t scope)
         : prefix_(prefix), suffix_(suffix), scope_(scope) {}

@@ -84,6 +84,12 @@ void check_reachable(const Value& place, const Gid& remote, const InterfaceDraft
 void read_multicast_forwarding(const Value& value, Draft& draft);
 void print_multicast_forwarding(Printer& out, const Config& config);
 
+// neighbor_proxy.cpp
+void read_neighbor_proxy(const Value& value, InterfaceDraft& draft);
+void print_neighbor_proxy(Printer& out, const Interface& interface);
+/// Whether the address is in a subnet that the interface shares with another, so that it may be on either.
+bool is_in_shared_subnet(const IpAddress& address, const InterfaceDraft& draft);
+
 // neighbors.cpp
 void read_neighbors(const Value& value, InterfaceDraft& draft);
 void read_underlay_neighbors(const Value& value, const std::optional<isthmus::GidEntry>& entry,

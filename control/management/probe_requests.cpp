@@ -80,7 +80,7 @@ Row describe(const Pinger::Outcome& outcome) {
 }
 
 Row describe(const Fate& fate) {
-    constexpr std::array verdicts{"forward", "resolve", "local", "drop", "by_flow"};
+    constexpr std::array verdicts{"forward", "resolve", "local", "drop", "by_flow", "search"};
     return {{"verdict", verdicts.at(static_cast<std::size_t>(fate.verdict))},
             {"reason", fate.reason ? Row(name_of(*fate.reason)) : Row()}};
 }

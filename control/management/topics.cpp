@@ -256,7 +256,7 @@ void list_gids(const Gateway& gateway, const RowSink& emit) {
 }
 
 Row describe_route(const Gateway& gateway, const Routes::Key& key, const Routes::Route& route) {
-    constexpr std::array types{"local", "broadcast", "virtual", "connected", "static", "learned"};
+    constexpr std::array types{"local", "broadcast", "virtual", "shared", "connected", "static", "learned", "proxied"};
     Row hops = Row::array();
     for (const NextHop& hop : route.hops->hops) {
         hops.push_back(

@@ -11,6 +11,9 @@ class Neighbors {
 public:
     Neighbors(const Services& services, const Interfaces& interfaces);
 
+    /// Called when a neighbour is gone, or could not be found. It must not call back.
+    std::function<void(const NeighborKey&)> on_withdraw;
+
     /// Before anything else, and again at any time.
     void configure(const NeighborCache::Settings& settings) { cache_.configure(settings); }
     void add_permanent(const NeighborKey& key, const Station& station);

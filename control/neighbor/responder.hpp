@@ -7,11 +7,13 @@
 
 namespace isthmus {
 
+class Role;
 struct Discovery;
 
 class Responder {
 public:
-    Responder(Channel& channel, Neighbors& neighbors) : channel_(channel), neighbors_(neighbors) {}
+    Responder(Channel& channel, Neighbors& neighbors, Role& roles)
+        : channel_(channel), neighbors_(neighbors), roles_(roles) {}
 
     /// Each returns why the packet was of no use.
     std::optional<Drop> on_arp(const Ingress& ingress, Bytes packet);
@@ -23,6 +25,7 @@ private:
 
     Channel& channel_;
     Neighbors& neighbors_;
+    Role& roles_;
     Instant next_warning_;
 };
 

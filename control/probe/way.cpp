@@ -186,6 +186,7 @@ Fate Finder::route() {
     case NextHopGroup::Kind::prohibit:
         return dropped(Drop::route_prohibit);
     case NextHopGroup::Kind::forward:
+    case NextHopGroup::Kind::search:
         break;
     }
     if (ingress_ != nullptr && (classify(to_) == AddressKind::link_local ||

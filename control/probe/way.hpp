@@ -31,6 +31,7 @@ struct Fate {
         local,
         drop,
         by_flow,  // the next hops differ in this, and the flow is not known
+        search,   // it is held until the destination is found on one of the hops' links
     };
 
     Verdict verdict{};

@@ -22,7 +22,8 @@ struct NextHop {
 
 /// Where a route leads. Routes with the same next hops share one group.
 struct NextHopGroup {
-    enum class Kind : std::uint8_t { forward, local, broadcast, blackhole, unreachable, prohibit };
+    /// With `search` the destination is on the link of one of the hops, and the control thread finds out which.
+    enum class Kind : std::uint8_t { forward, search, local, broadcast, blackhole, unreachable, prohibit };
 
     Kind kind = Kind::forward;
     std::vector<NextHop> hops;    // of equal cost; none in the last three kinds
@@ -56,6 +57,10 @@ public:
     template <class Address>
     const NextHopGroup* find(const Address& address) const {
         return static_cast<const NextHopGroup*>(finger_on(trie_for(address)).find(&address));
+    }
+    /// For an address of either version.
+    const NextHopGroup* find_either(const IpAddress& address) const {
+        return address.is_ipv4() ? find(address.ipv4()) : find(address);
     }
 
     /// Sets the `route` of each item of a burst. `address_of(item)` gives a reference to its address.

@@ -16,11 +16,13 @@ struct Duties {
     std::shared_ptr<const Guard> guard;
     std::shared_ptr<const GroupRoutes> group_routes;
     bool relays_dhcp = false;
+    bool proxies_neighbors = false;
     std::vector<std::uint8_t> vrrp_ids;  // of the failover groups that elect here
 };
 
 struct InterfaceState {
     const RouteTable* routes = nullptr;
+    std::uint16_t vrf = 0;  // the place of `routes` in Tables::vrfs
     std::uint16_t mtu = 0;
     bool ipv6 = false;
     bool forwards = false;  // not so on a RoCE port's underlay

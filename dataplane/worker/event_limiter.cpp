@@ -27,6 +27,7 @@ constexpr std::array<Rate, event_class_count> rates{{
     {EventClass::vrrp, 10'000, 128},
     {EventClass::dhcp, 5000, 128},
     {EventClass::router_solicitation, 500, 32},
+    {EventClass::proxy_request, 20'000, 256},
     {EventClass::group_report, 5000, 256},
 }};
 

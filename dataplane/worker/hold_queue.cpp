@@ -33,17 +33,19 @@ void HoldQueue::drain(Slot& slot, Sink sink) {
     }
     slot_of_.erase(slot.key);
     --open_by_sender_[slot.sender];
+    sought_count_ -= slot.key.is_sought() ? 1 : 0;
     buffer_count_ -= std::exchange(slot.buffers, 0);
     packet_count_.store(packet_count() - std::exchange(slot.size, 0), std::memory_order_relaxed);
     for (Node* node = std::exchange(slot.first, nullptr); node != nullptr;) {
-        sink(node->packet);
-        Node* const next = node->next;
-        node->next = std::exchange(free_nodes_, node);
+        const auto [packet, next] = *node;
+        node->next = std::exchange(free_nodes_, node);  // first, as the sink may hold the packet again
         node = next;
+        sink(packet);
     }
 }
 
 void HoldQueue::hold(const Destination& destination, const Packet& packet) {
+    release_sought(destination);
     Slot* const known = slot_of_.find(destination);
     Slot& slot = known != nullptr ? *known : open(destination, packet);
     // A message of a connection is a long chain, and the pools are sized by buffers.
@@ -67,11 +69,36 @@ void HoldQueue::settle(const Destination& destination) {
     if (slot == nullptr) {
         return;
     }
-    drain(*slot, [&](const Packet& packet) {
-        if (!try_output(worker_, packet, destination)) {
+    const bool has_route = destination.is_sought() && is_found(*slot);
+    // The key is copied, because the slot may be used again meanwhile.
+    drain(*slot, [&, key = destination](const Packet& packet) {
+        if (has_route) {
+            ip_forward(worker_, packet);
+        } else if (key.is_sought() || !try_output(worker_, packet, key)) {
             worker_.reject(packet, Drop::unresolved, IcmpError::host_unreachable);
         }
     });
+}
+
+void HoldQueue::release_held(const Destination& destination) {
+    settle(destination);
+    release_sought(destination);
+}
+
+void HoldQueue::release_sought(const Destination& neighbor) {
+    if (sought_count_ == 0 || neighbor.is_group() || neighbor.is_sought()) {
+        return;
+    }
+    const auto sought = Destination::sought(worker_.tables().interface(neighbor.interface()).vrf, neighbor.address());
+    if (const Slot* const slot = slot_of_.find(sought); slot != nullptr && is_found(*slot)) {
+        settle(sought);
+    }
+}
+
+bool HoldQueue::is_found(const Slot& sought) const {
+    const RouteTable& routes = *worker_.tables().interface(sought.first->packet.interface).routes;
+    const NextHopGroup* const route = routes.find_either(sought.key.address());
+    return route == nullptr || route->kind != NextHopGroup::Kind::search;
 }
 
 void HoldQueue::tick() {
@@ -122,6 +149,7 @@ HoldQueue::Slot& HoldQueue::open(const Destination& destination, const Packet& p
     slot.is_own = packet.origin == Origin::local;
     slot.sender = sender_of(packet);
     ++open_by_sender_[slot.sender];
+    sought_count_ += destination.is_sought() ? 1 : 0;
     slot.since = slot.ask_at = worker_.now();
     slot_of_.insert(slot);
     ask(slot);
@@ -141,7 +169,8 @@ void HoldQueue::make_room(unsigned buffers, const Slot& taker) {
 }
 
 void HoldQueue::ask(Slot& slot) {
-    const auto tell = [&](EventClass event_class) { return !worker_.tell_control(event_class, event::Miss{slot.key}); };
+    const event::Miss miss{slot.key, !slot.is_own && !is_rare(slot)};
+    const auto tell = [&](EventClass event_class) { return !worker_.tell_control(event_class, miss); };
     if (slot.is_own ? tell(EventClass::own_miss)
                     : (is_rare(slot) && tell(EventClass::rare_miss)) || tell(EventClass::miss)) {
         slot.ask_at = worker_.now() + worker_.cycles_in(ask_interval);

@@ -20,7 +20,7 @@ public:
     /// Sends what is held for a destination that is in the tables. Anything newer must not be sent before this.
     void release(const Destination& destination) {
         if (packet_count() != 0) [[unlikely]] {
-            settle(destination);
+            release_held(destination);
         }
     }
 
@@ -48,6 +48,10 @@ private:
         std::uint64_t ask_at = 0;
     };
 
+    void release_held(const Destination& destination);
+    /// Routes again what has waited for the neighbour's interface to be found, if it has been.
+    void release_sought(const Destination& neighbor);
+    bool is_found(const Slot& sought) const;
     std::uint16_t sender_of(const Packet& packet) const;
     /// Whether it was opened by a sender that waits for few destinations, and so is not scanning.
     bool is_rare(const Slot& slot) const;
@@ -70,6 +74,7 @@ private:
     Node* free_nodes_ = nullptr;
     std::atomic<std::size_t> packet_count_{0};
     unsigned buffer_count_ = 0;
+    unsigned sought_count_ = 0;  // of slots
     std::uint64_t next_tick_ = 0;
 };
 

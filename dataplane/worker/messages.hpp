@@ -29,6 +29,7 @@ struct Undeliverable {
 /// The worker holds packets for a destination that is not in its tables.
 struct Miss {
     Destination destination;
+    bool is_from_scan = false;
 };
 /// A management datagram from a port's QP1.
 struct MadArrived {
@@ -75,6 +76,7 @@ enum class EventClass : std::uint8_t {
     vrrp,
     dhcp,
     router_solicitation,
+    proxy_request,
     group_report,
 };
 inline constexpr std::size_t event_class_count = static_cast<std::size_t>(EventClass::group_report) + 1;

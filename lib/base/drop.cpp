@@ -123,6 +123,8 @@ constexpr std::array reasons{
     Reason{Drop::nd_not_for_us, "nd_not_for_us",
            "The neighbour discovery message concerns neither our addresses nor a known neighbour."},
     Reason{Drop::address_conflict, "address_conflict", "Another station claims one of our addresses."},
+    Reason{Drop::proxy_busy, "proxy_busy", "The neighbour proxy is looking for too many hosts to take this request."},
+    Reason{Drop::proxy_full, "proxy_full", "A host has answered the neighbour proxy, which has no room for it."},
     Reason{Drop::icmp_malformed, "icmp_malformed", "The ICMP, IGMP or MLD message is short or has a wrong checksum."},
     Reason{Drop::group_report_malformed, "group_report_malformed",
            "An IGMP or MLD report is short, names no group, or has a wrong checksum or hop limit."},

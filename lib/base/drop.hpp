@@ -93,6 +93,8 @@ enum class Drop : std::uint8_t {
     nd_malformed,
     nd_not_for_us,
     address_conflict,
+    proxy_busy,
+    proxy_full,
     icmp_malformed,
     group_report_malformed,
     group_report_refused,

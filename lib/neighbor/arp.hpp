@@ -1,6 +1,7 @@
 // ARP for IPv4, on Ethernet (RFC 826) and on IPoIB (RFC 4391 section 9.2).
 #pragma once
 
+#include "lib/neighbor/proxy_mark.hpp"
 #include "lib/net/ip_packet.hpp"
 #include "lib/net/link_address.hpp"
 
@@ -14,6 +15,7 @@ struct Arp {
     IpAddress sender;                        // unspecified in a probe (RFC 5227)
     std::optional<LinkAddress> target_link;  // written in replies; never read
     IpAddress target;
+    ProxyMark mark{};  // only in requests
 };
 
 /// Nothing unless it is well-formed for this type of link.

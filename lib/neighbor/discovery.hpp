@@ -1,6 +1,7 @@
 // IPv6 neighbour solicitations and advertisements (RFC 4861), on Ethernet and on IPoIB (RFC 4391 section 9.3).
 #pragma once
 
+#include "lib/neighbor/proxy_mark.hpp"
 #include "lib/net/ip_packet.hpp"
 #include "lib/net/link_address.hpp"
 
@@ -17,6 +18,7 @@ struct Discovery {
     bool router = false;
     bool solicited = false;
     bool overrides = false;
+    ProxyMark mark{};
 };
 
 inline constexpr IpAddress all_nodes{{0xff, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1}};
