@@ -10,6 +10,8 @@ namespace isthmus {
 namespace {
 
 constexpr Duration warning_interval = std::chrono::seconds{10};
+constexpr Duration longest_handover = std::chrono::milliseconds{500};
+constexpr Duration calm_between_handovers = std::chrono::seconds{2};
 
 std::optional<Station> own_station(const Ingress& ingress) {
     const std::vector<Station> own = ingress.interface.link->stations();
@@ -109,17 +111,25 @@ std::optional<Drop> Responder::on_solicitation(const Ingress& ingress, const Sta
     return std::nullopt;
 }
 
-Drop Responder::on_own_address(const Ingress& ingress, const IpAddress& address,
-                               const std::optional<LinkAddress>& claimant) {
+// The next master's announcements may overtake its advertisement. Those of a second master go on.
+bool Responder::may_be_handover(Instant now) {
+    if (now - std::exchange(last_virtual_claim_, now) > calm_between_handovers) {
+        first_virtual_claim_ = now;
+    }
+    return now - first_virtual_claim_ < longest_handover;
+}
+
+std::optional<Drop> Responder::on_own_address(const Ingress& ingress, const IpAddress& address,
+                                              const std::optional<LinkAddress>& claimant) {
     const std::vector<Station> own = ingress.interface.link->stations();
     if (claimant && std::ranges::count(own, *claimant, &Station::address) != 0) {
         return Drop::own_multicast;
     }
-    // The next master's announcement may overtake its advertisement.
-    const VirtualAddress* const shared = ingress.interface.find_virtual(address);
-    const bool is_expected =
-        shared != nullptr && (shared->is_leaving || (shared->mac && claimant == LinkAddress{*shared->mac}));
-    if (const Instant now = EventLoop::now(); !is_expected && now >= next_warning_) {
+    const Instant now = EventLoop::now();
+    if (ingress.interface.find_virtual(address) != nullptr && may_be_handover(now)) {
+        return std::nullopt;
+    }
+    if (now >= next_warning_) {
         next_warning_ = now + warning_interval;
         log::warning("{}: {} claims our address {}", ingress.interface.name,
                      claimant ? to_string(*claimant) : "another station", address);

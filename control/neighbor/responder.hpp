@@ -21,12 +21,16 @@ public:
 
 private:
     std::optional<Drop> on_solicitation(const Ingress& ingress, const Station& own, const Discovery& request);
-    Drop on_own_address(const Ingress& ingress, const IpAddress& address, const std::optional<LinkAddress>& claimant);
+    bool may_be_handover(Instant now);
+    std::optional<Drop> on_own_address(const Ingress& ingress, const IpAddress& address,
+                                       const std::optional<LinkAddress>& claimant);
 
     Channel& channel_;
     Neighbors& neighbors_;
     Role& roles_;
     Instant next_warning_;
+    Instant first_virtual_claim_;
+    Instant last_virtual_claim_;
 };
 
 }  // namespace isthmus
