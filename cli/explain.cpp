@@ -21,7 +21,7 @@ void print_way(const Json& way) {
     if (way.at("verdict") == "resolve") {
         head["description"] = "It is held while its next hop is resolved, and dropped as unresolved if that fails.";
     } else if (way.at("verdict") == "by_flow") {
-        head["description"] = "Its next hops differ. --source, --protocol and the ports choose one.";
+        head["description"] = "It depends on the flow: give --source, --protocol and the ports.";
     }
     print_fields(head, "");
     const Json& hops = way.at("next_hops");

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "control/access/access_lists.hpp"
 #include "control/capture/capture_service.hpp"
 #include "control/config/load.hpp"
 #include "control/log.hpp"
@@ -55,7 +56,7 @@ Result<> check_cpus(const config::Config& config) {
 }  // namespace
 
 std::size_t Gateway::memory_for(const config::Config& config) {
-    return dataplane_settings(config).memory() + needs_of_ports(config).memory;
+    return dataplane_settings(config).memory() + needs_of_ports(config).memory + AccessLists::memory_for(config);
 }
 
 std::vector<Error> Gateway::check(const config::Config& config) {

@@ -15,6 +15,8 @@ control_dependencies = [
 control = declare_dependency(
   link_with: static_library('control',
     files(
+      'access/access_counters.cpp',
+      'access/access_lists.cpp',
       'adapter_probe.cpp',
       'blocking_calls.cpp',
       'blueprint.cpp',

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "control/access/access_lists.hpp"
 #include "control/fabric.hpp"
 #include "control/ipoib/ipoib_link.hpp"
 #include "control/link/removed_link.hpp"
@@ -154,7 +155,9 @@ void Network::add_interfaces(Plan& plan) {
         const bool is_new = !interface.link;
         if (is_new) {
             // Workers look it up as soon as its port names it.
-            services_.tables.publish(interface.id, {.routes = &services_.tables.vrfs.at(interface.vrf)});
+            interface.duties.guard = roles_.get<AccessLists>().prepared_for(drawn.name);
+            services_.tables.publish(interface.id,
+                                     {.routes = &services_.tables.vrfs.at(interface.vrf), .duties = interface.duties});
             interface.link = make_link(interface, drawn);
             interface.link->on_change = [this, &interface] { on_link_change(interface); };
         }

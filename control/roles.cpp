@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "control/access/access_lists.hpp"
 #include "control/network.hpp"
 
 namespace isthmus {
 
 // Failover comes first, as the others keep quiet on an interface that stands by.
-Roles::Roles([[maybe_unused]] const Services& services, [[maybe_unused]] Network& network) {}
+Roles::Roles([[maybe_unused]] const Services& services, Network& network) {
+    roles_.push_back(std::make_unique<AccessLists>(network));
+}
 
 void Roles::read_ahead(const config::Config& next) {
     for (const auto& role : roles_) {

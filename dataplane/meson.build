@@ -11,6 +11,8 @@ dataplane_dependencies = [
 dataplane = declare_dependency(
   link_with: static_library('dataplane',
     files(
+      'access/classifier.cpp',
+      'access/guard.cpp',
       'capture/notes.cpp',
       'capture/rings.cpp',
       'capture/sighting.cpp',
@@ -32,6 +34,7 @@ dataplane = declare_dependency(
       'fabric/port_events.cpp',
       'fabric/roce_port.cpp',
       'fabric/soft_transport.cpp',
+      'ip/ip_access.cpp',
       'ip/ip_forward.cpp',
       'ip/ip_fragment.cpp',
       'ip/ip_input.cpp',

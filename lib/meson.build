@@ -3,6 +3,7 @@ lib_dependencies = [fmt, dependency('libisal', include_type: 'system')]
 lib = declare_dependency(
   link_with: static_library('isthmus',
     files(
+      'access/access_list.cpp',
       'base/drop.cpp',
       'base/random.cpp',
       'base/result.cpp',

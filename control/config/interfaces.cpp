@@ -220,6 +220,7 @@ std::vector<Key<InterfaceDraft, Interface>> all_keys() {
         {"neighbors", read_neighbors, [](Printer& out, const Interface& interface) { out.put(interface.neighbors); }},
         {"multicast", read_multicast, [](Printer& out, const Interface& interface) { out.list(interface.multicast); }},
         {"host-interface", read_host_interface, print_host_interface},
+        {"access", read_access, print_access},
     };
     const auto ipoib = ipoib_keys();
     keys.insert(keys.begin() + 1, ipoib.begin(), ipoib.end());  // they depend on the port, and the MTU on them

@@ -3,6 +3,7 @@ config_dependencies = [lib, json, dependency('yaml-0.1', include_type: 'system')
 config = declare_dependency(
   link_with: static_library('config',
     files(
+      'access.cpp',
       'adapters.cpp',
       'cpus.cpp',
       'faults.cpp',

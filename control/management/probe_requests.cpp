@@ -141,6 +141,7 @@ Row describe(const Gateway& gateway, const Question& question, const Way& way) {
             {"size", question.size}};
     row.update(describe(way.fate));
     row["description"] = way.fate.reason ? Row(describe(*way.fate.reason)) : Row();
+    row["access_rule"] = text_or_null(way.access_rule);
     row["route"] = way.route != nullptr ? describe_route(gateway, way.prefix, *way.route) : Row();
     row["next_hops"] = Row::array();
     for (std::size_t index = 0; index < way.hops.size(); ++index) {

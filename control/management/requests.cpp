@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "control/access/access_counters.hpp"
 #include "control/gateway.hpp"
 #include "control/management/capture_requests.hpp"
 #include "control/management/cursor.hpp"
@@ -35,6 +36,7 @@ constexpr std::array topics{
     Topic{"neighbors", list_neighbors},
     Topic{"multicast", list_groups},
     Topic{"connections", list_connections},
+    Topic{"access", list_access},
     Topic{"drops", whole<list_drops>},
     Topic{"workers", whole<list_workers>},
 };

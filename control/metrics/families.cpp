@@ -5,6 +5,7 @@
 
 #include <ctime>
 
+#include "control/access/access_counters.hpp"
 #include "control/connection/manager.hpp"
 #include "control/host/host_stack.hpp"
 #include "control/host/kernel_routes.hpp"
@@ -323,6 +324,7 @@ std::span<const MetricFamily> metric_families() {
         std::vector<MetricFamily> joined;
         for (const std::span<const MetricFamily> part : {
                  std::span<const MetricFamily>{families},
+                 access_families(),
              }) {
             joined.insert(joined.end(), part.begin(), part.end());
         }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/network.hpp"
+#include "dataplane/access/guard.hpp"
 #include "dataplane/ip/equal_cost.hpp"
 #include "lib/base/format.hpp"
 #include "lib/base/text.hpp"
@@ -23,21 +24,37 @@ AddressKind classify(const IpAddress& address) {
     return address.is_ipv4() ? kind_of(address.ipv4()) : kind_of(address);
 }
 
-std::uint32_t hash_flow(const Question& question) {
+/// With TCP it opens a connection, and with ICMP it is an echo request.
+Buffer imagine_packet(const Question& question) {
+    constexpr std::uint16_t payload_size = 20;
     const IpAddress source = question.source.value_or(IpAddress::unspecified(question.destination.family()));
-    const auto hash = [&](const auto& ip) {
-        Buffer packet(bytes_of(ip).begin(), bytes_of(ip).end());
-        append(packet, bytes_of(UdpHeader{question.source_port, question.destination_port}));
-        return flow_hash(ether_type_of(source.family()), packet);
-    };
+    const IpProtocol icmp = source.is_ipv4() ? IpProtocol::icmp : IpProtocol::icmpv6;
+    const IpProtocol protocol = question.protocol.value_or(icmp);
+    const std::uint16_t echo_request = (source.is_ipv4() ? 8 : 128) << 8;
+    Buffer packet;
     if (source.is_ipv4()) {
-        return hash(Ipv4Header{.protocol = question.protocol.value_or(IpProtocol::icmp),
-                               .source = source.ipv4(),
-                               .destination = question.destination.ipv4()});
+        append(packet, bytes_of(Ipv4Header{.total_length = sizeof(Ipv4Header) + payload_size,
+                                           .protocol = protocol,
+                                           .source = source.ipv4(),
+                                           .destination = question.destination.ipv4()}));
+    } else {
+        append(packet, bytes_of(Ipv6Header{.payload_length = payload_size,
+                                           .protocol = protocol,
+                                           .source = source,
+                                           .destination = question.destination}));
     }
-    return hash(Ipv6Header{.protocol = question.protocol.value_or(IpProtocol::icmpv6),
-                           .source = source,
-                           .destination = question.destination});
+    const UdpHeader ports{protocol == icmp ? echo_request : question.source_port, question.destination_port};
+    append(packet, bytes_of(ports));
+    packet.resize(packet.size() + payload_size - sizeof ports);
+    return packet;
+}
+
+std::uint32_t hash_flow(const Question& question) {
+    return flow_hash(ether_type_of(question.destination.family()), imagine_packet(question));
+}
+
+const NextHopGroup* find_in(const RouteTable& table, const IpAddress& address) {
+    return address.is_ipv4() ? table.find(address.ipv4()) : table.find(address);
 }
 
 class Finder {
@@ -52,6 +69,7 @@ private:
     Result<> resolve_names();
     Result<> check_own_source() const;
     std::optional<Fate> admit() const;
+    Fate screen(const Fate& beyond);
     Fate route();
     const NextHopGroup* look_up();
     const NextHopGroup* look_up_through_egress();
@@ -80,6 +98,9 @@ Result<Way> Finder::find() {
     way_.source = question_.source;
     const auto early = admit();
     way_.fate = early ? *early : route();
+    if (!early || to_.is_link_local()) {
+        way_.fate = screen(way_.fate);
+    }
     if (ingress_ == nullptr && !way_.source && way_.chosen) {
         way_.source = network_.interfaces().source_for(*way_.hops[*way_.chosen].interface, to_);
     }
@@ -160,6 +181,27 @@ std::optional<Fate> Finder::admit() const {
     return std::nullopt;
 }
 
+/// As ip_access(), which comes before routing. `beyond` is the fate of a packet that it lets in.
+Fate Finder::screen(const Fate& beyond) {
+    const InterfaceState* const from = ingress_ != nullptr ? &tables_.interface(ingress_->id) : nullptr;
+    if (from == nullptr || !from->duties.guard) {
+        return beyond;
+    }
+    const Guard& guard = *from->duties.guard;
+    const std::optional<IpAddress>& source = question_.source;
+    if (source && classify(*source) != AddressKind::link_local &&
+        !guard.accepts_source(find_in(*from->routes, *source), ingress_->id)) {
+        way_.access_rule = guard.name_of(guard.by_reverse_path());
+        return dropped(Drop::reverse_path);
+    }
+    if (!guard.list().rules.empty() && !(source && question_.protocol)) {
+        return beyond.verdict == Verdict::drop ? beyond : Fate{Verdict::by_flow};
+    }
+    const Guard::Ground ground = guard.judge(parse_ip(imagine_packet(question_)).value());
+    way_.access_rule = guard.name_of(ground);
+    return guard.allows(ground) ? beyond : dropped(Drop::access_denied);
+}
+
 /// As ip_forward().
 Fate Finder::route() {
     if (to_.is_link_local()) {
@@ -199,7 +241,7 @@ Fate Finder::route() {
 // The workers' table decides. It keeps no prefixes, so the route that put the group there is looked for afterwards.
 const NextHopGroup* Finder::look_up() {
     const RouteTable& table = ingress_ != nullptr ? *tables_.interface(ingress_->id).routes : tables_.vrfs.at(way_.vrf);
-    const NextHopGroup* const group = to_.is_ipv4() ? table.find(to_.ipv4()) : table.find(to_);
+    const NextHopGroup* const group = find_in(table, to_);
     for (int length = Prefix::host(to_).length; group != nullptr && length >= 0; --length) {
         for (const auto& [key, route] : routes_of_length(length)) {
             if (route.published == group) {

@@ -30,7 +30,7 @@ struct Fate {
         resolve,  // it is held until its next hop has an endpoint
         local,
         drop,
-        by_flow,  // the next hops differ in this, and the flow is not known
+        by_flow,  // an access list or the choice of a next hop decides, and the flow is not known
         search,   // it is held until the destination is found on one of the hops' links
     };
 
@@ -51,6 +51,7 @@ struct Way {
     };
 
     std::size_t vrf = 0;
+    std::string access_rule;  // what the ingress interface's access list goes by, if that is known
     Routes::Key prefix;
     const Routes::Route* route = nullptr;
     std::vector<Hop> hops;

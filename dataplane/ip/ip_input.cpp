@@ -21,7 +21,9 @@ bool admit_special(Worker& worker, Packet& packet, AddressKind source, AddressKi
             worker.drop(packet.mbuf, Drop::not_forwarded);
         }
     } else if (destination == link_local && packet.type == EtherType::ipv6) {
-        ip_local(worker, packet);
+        if (ip_access(worker, packet)) {
+            ip_local(worker, packet);
+        }
     } else {
         packet.link_scoped = true;
         return true;
@@ -78,7 +80,11 @@ std::span<Packet> input_like_first(Worker& worker, std::span<Packet> packets, st
         }
     }
     worker.traffic(interface).received.add(packets.size() - others.size(), bytes);
-    if (const std::span all = admitted.finish(); !all.empty()) {
+    std::span all = admitted.finish();
+    if (const InterfaceState& ingress = worker.tables().interface(interface); ingress.duties.guard && !all.empty()) {
+        all = ip_access(worker, ingress, all);
+    }
+    if (!all.empty()) {
         ip_forward(worker, all);
     }
     return {packets.begin(), std::ranges::copy(others, packets.begin()).out};

@@ -19,6 +19,15 @@ struct Admitted {
     const NextHopGroup* route;  // for ip_forward to find
 };
 
+struct InterfaceState;
+
+/// Applies the access list of an interface that has one. Returns the packets that stay, in their order.
+template <class Header>
+std::span<Admitted<Header>> ip_access(Worker& worker, const InterfaceState& ingress,
+                                      std::span<Admitted<Header>> packets);
+/// One of either version, on any interface. True if it stays.
+bool ip_access(Worker& worker, const Packet& packet);
+
 /// Routes packets of one interface, all local or none. Takes out what is for the gateway's own addresses.
 template <class Header>
 void ip_forward(Worker& worker, std::span<Admitted<Header>> packets);
