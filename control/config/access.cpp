@@ -2,6 +2,7 @@
 #include "control/config/access.hpp"
 
 #include <algorithm>
+#include <charconv>
 
 #include "control/config/sections.hpp"
 #include "lib/net/ip_packet.hpp"

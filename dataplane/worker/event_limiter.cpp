@@ -5,13 +5,13 @@
 namespace isthmus {
 namespace {
 
-struct Rate {
+struct Allowance {
     EventClass of;
     std::uint64_t per_second;
     std::uint64_t burst;
 };
 
-constexpr std::array<Rate, event_class_count> rates{{
+constexpr std::array<Allowance, event_class_count> rates{{
     {EventClass::resolution, 20'000, 320},
     {EventClass::miss, 20'000, 240},
     {EventClass::rare_miss, 2000, 16},
@@ -33,7 +33,7 @@ constexpr std::array<Rate, event_class_count> rates{{
 
 constexpr std::uint64_t sum_of_bursts() {
     std::uint64_t sum = 0;
-    for (const Rate& rate : rates) {
+    for (const Allowance& rate : rates) {
         sum += rate.burst;
     }
     return sum;
@@ -43,7 +43,7 @@ static_assert(sum_of_bursts() < limits::events_per_worker, "the ring must fill o
 }  // namespace
 
 EventLimiter::EventLimiter() {
-    for (const Rate& rate : rates) {
+    for (const Allowance& rate : rates) {
         Bucket& bucket = buckets_.at(static_cast<std::size_t>(rate.of));
         rte_meter_srtcm_params parameters{.cir = rate.per_second, .cbs = rate.burst};
         rte_meter_srtcm_profile_config(&bucket.profile, &parameters);
