@@ -5,6 +5,7 @@
 #include "dataplane/fabric/ib_lab_port.hpp"
 #include "lib/base/overloaded.hpp"
 #include "lib/neighbor/discovery.hpp"
+#include "lib/neighbor/router_messages.hpp"
 
 namespace isthmus {
 namespace {
@@ -100,7 +101,7 @@ std::optional<Drop> Dispatcher::receive(const Packet& packet, Bytes bytes, bool 
         return responder_.on_arp(ingress_of(packet), bytes);
     }
     const auto ip = parse_ip(bytes);
-    if (ip && in_fragments && is_discovery(*ip)) {
+    if (ip && in_fragments && (is_discovery(*ip) || is_router_solicitation(*ip))) {
         return Drop::nd_malformed;  // RFC 6980
     }
     if (!ip) {

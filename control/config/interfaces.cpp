@@ -221,6 +221,8 @@ std::vector<Key<InterfaceDraft, Interface>> all_keys() {
         {"multicast", read_multicast, [](Printer& out, const Interface& interface) { out.list(interface.multicast); }},
         {"host-interface", read_host_interface, print_host_interface},
         {"access", read_access, print_access},
+        {"dhcp-relay", read_dhcp_relay, print_dhcp_relay},
+        {"router-advertisements", read_router_advertisements, print_router_advertisements},
     };
     const auto ipoib = ipoib_keys();
     keys.insert(keys.begin() + 1, ipoib.begin(), ipoib.end());  // they depend on the port, and the MTU on them

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "control/access/access_counters.hpp"
+#include "control/advertising/reports.hpp"
+#include "control/dhcp/reports.hpp"
 #include "control/gateway.hpp"
 #include "control/management/capture_requests.hpp"
 #include "control/management/cursor.hpp"
@@ -37,6 +39,8 @@ constexpr std::array topics{
     Topic{"multicast", list_groups},
     Topic{"connections", list_connections},
     Topic{"access", list_access},
+    Topic{"dhcp-relay", list_dhcp_relays},
+    Topic{"router-advertisements", list_router_advertisements},
     Topic{"drops", whole<list_drops>},
     Topic{"workers", whole<list_workers>},
 };

@@ -6,7 +6,9 @@
 #include <ctime>
 
 #include "control/access/access_counters.hpp"
+#include "control/advertising/reports.hpp"
 #include "control/connection/manager.hpp"
+#include "control/dhcp/reports.hpp"
 #include "control/host/host_stack.hpp"
 #include "control/host/kernel_routes.hpp"
 #include "control/infiniband/fabric_administrator.hpp"
@@ -325,6 +327,8 @@ std::span<const MetricFamily> metric_families() {
         for (const std::span<const MetricFamily> part : {
                  std::span<const MetricFamily>{families},
                  access_families(),
+                 dhcp_relay_families(),
+                 router_advertisement_families(),
              }) {
             joined.insert(joined.end(), part.begin(), part.end());
         }

@@ -7,6 +7,7 @@
 #include "dataplane/ip/equal_cost.hpp"
 #include "lib/base/format.hpp"
 #include "lib/base/text.hpp"
+#include "lib/dhcp/relaying.hpp"
 #include "lib/neighbor/discovery.hpp"
 #include "lib/net/flow.hpp"
 #include "lib/net/ip_checks.hpp"
@@ -166,6 +167,10 @@ std::optional<Fate> Finder::admit() const {
     }
     if (destination == invalid || destination == unspecified) {
         return dropped(Drop::ip_bad_destination);
+    }
+    if (ingress_ != nullptr && tables_.interface(ingress_->id).duties.relays_dhcp && to_.is_limited_broadcast() &&
+        question_.protocol == IpProtocol::udp && question_.destination_port == dhcp::server_port) {
+        return Fate{Verdict::local};
     }
     if (destination == group) {
         const bool is_answered =

@@ -1,9 +1,18 @@
 #include "dataplane/ip/stages.hpp"
 #include "dataplane/worker/worker.hpp"
+#include "lib/dhcp/relaying.hpp"
 #include "lib/net/ip_checks.hpp"
 
 namespace isthmus {
 namespace {
+
+bool is_for_dhcp_relay(Worker& worker, const Packet& packet) {
+    if (!worker.tables().interface(packet.interface).duties.relays_dhcp) {
+        return false;
+    }
+    const auto ip = parse_ip_head(head_of(packet.mbuf));
+    return ip && ip->destination.is_limited_broadcast() && dhcp::is_for_server_port(*ip) && !ip->is_fragment;
+}
 
 /// Takes the packets whose addresses are not both ordinary. True if this one still goes on to routing.
 bool admit_special(Worker& worker, Packet& packet, AddressKind source, AddressKind destination, IpProtocol protocol) {
@@ -17,6 +26,8 @@ bool admit_special(Worker& worker, Packet& packet, AddressKind source, AddressKi
         if (protocol == IpProtocol::icmpv6 || protocol == IpProtocol::hop_by_hop || protocol == IpProtocol::igmp ||
             protocol == IpProtocol::ospf) {
             ip_local(worker, packet);
+        } else if (is_for_dhcp_relay(worker, packet)) {
+            worker.punt(EventClass::dhcp, event::Arrived{packet}, packet.mbuf);
         } else {
             worker.drop(packet.mbuf, Drop::not_forwarded);
         }

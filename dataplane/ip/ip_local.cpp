@@ -1,7 +1,9 @@
 #include "dataplane/ip/stages.hpp"
 #include "dataplane/worker/worker.hpp"
+#include "lib/dhcp/relaying.hpp"
 #include "lib/multicast/group_messages.hpp"
 #include "lib/neighbor/discovery.hpp"
+#include "lib/neighbor/router_messages.hpp"
 
 namespace isthmus {
 namespace {
@@ -22,6 +24,12 @@ EventClass class_of(const Packet& packet) {
     const auto ip = parse_ip(head_of(packet.mbuf));
     if (ip && is_discovery(*ip)) {
         return EventClass::resolution;
+    }
+    if (ip && is_router_solicitation(*ip)) {
+        return EventClass::router_solicitation;
+    }
+    if (ip && dhcp::is_for_server_port(*ip)) {
+        return EventClass::dhcp;
     }
     if (ip && is_routing_protocol(*ip)) {
         return EventClass::routing;

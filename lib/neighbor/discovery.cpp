@@ -1,6 +1,7 @@
 #include "lib/neighbor/discovery.hpp"
 
 #include "lib/base/hash.hpp"
+#include "lib/neighbor/options.hpp"
 
 namespace isthmus {
 namespace {
@@ -17,33 +18,9 @@ struct DiscoveryHeader {
 constexpr std::uint8_t router_flag = 0x80;
 constexpr std::uint8_t solicited_flag = 0x40;
 constexpr std::uint8_t override_flag = 0x20;
-constexpr std::uint8_t on_link_hop_limit = 255;
-constexpr std::size_t option_unit = 8;
 
-std::uint8_t link_option_type(Discovery::Type type) {
-    return type == Discovery::Type::solicitation ? 1 : 2;
-}
-
-// The address ends the option: on IPoIB two bytes of padding come before it.
-std::size_t link_option_size(LinkType link) {
-    return link == LinkType::ethernet ? option_unit : 3 * option_unit;
-}
-
-bool read_options(Bytes options, LinkType link, Discovery& message) {
-    while (!options.empty()) {
-        const std::size_t size = options.size() < 2 ? 0 : option_unit * options[1];
-        if (size == 0 || size > options.size()) {
-            return false;
-        }
-        if (options[0] == link_option_type(message.type)) {
-            if (size != link_option_size(link)) {
-                return false;
-            }
-            message.link = read_link_address(link, &options[size - address_size(link)]);
-        }
-        options = options.subspan(size);
-    }
-    return !message.link || is_unicast(*message.link);
+DiscoveryOption link_option_of(Discovery::Type type) {
+    return type == Discovery::Type::solicitation ? DiscoveryOption::source_link : DiscoveryOption::target_link;
 }
 
 bool has_valid_addresses(const Discovery& message) {
@@ -86,7 +63,7 @@ bool is_discovery(const IpPacket& packet) {
 
 std::optional<Discovery> parse_discovery(const IpPacket& packet, LinkType link) {
     const auto* header = header_at<DiscoveryHeader>(packet.payload);
-    if (header == nullptr || header->code != 0 || packet.hop_limit != on_link_hop_limit ||
+    if (header == nullptr || header->code != 0 || packet.hop_limit != discovery_hop_limit ||
         !packet.has_valid_message()) {
         return std::nullopt;
     }
@@ -97,7 +74,8 @@ std::optional<Discovery> parse_discovery(const IpPacket& packet, LinkType link) 
                       .router = (header->flags & router_flag) != 0,
                       .solicited = (header->flags & solicited_flag) != 0,
                       .overrides = (header->flags & override_flag) != 0};
-    if (!read_options(packet.payload.subspan(sizeof *header), link, message) || !has_valid_addresses(message)) {
+    if (!read_link_option(packet.payload.subspan(sizeof *header), link_option_of(message.type), link, message.link) ||
+        !has_valid_addresses(message)) {
         return std::nullopt;
     }
     return message;
@@ -109,18 +87,9 @@ Buffer build_discovery(const Discovery& message) {
                    (message.overrides ? override_flag : 0);
     Buffer body(bytes_of(header).begin(), bytes_of(header).end());
     if (message.link) {
-        const Bytes address = wire_bytes(*message.link);
-        const std::size_t size = link_option_size(type_of(*message.link));
-        body.push_back(link_option_type(message.type));
-        body.push_back(size / option_unit);
-        body.resize(sizeof header + size - address.size());
-        append(body, address);
+        append_link_option(body, link_option_of(message.type), *message.link);
     }
-    return build_ip({.source = message.source,
-                     .destination = message.destination,
-                     .hop_limit = on_link_hop_limit,
-                     .traffic_class = network_control_class},
-                    IpProtocol::icmpv6, body);
+    return build_discovery_packet(message.source, message.destination, body);
 }
 
 }  // namespace isthmus

@@ -51,5 +51,22 @@ interfaces:
     multicast: [239.1.2.3]
     neighbors: {203.0.113.2: "00:00:00:49:00:00:00:00:00:00:00:00:00:00:ff:ff:c0:00:02:02"}
   eth0: {port: lan, vlan: 7, addresses: [198.51.100.1/24, "2001:db8::1/64"]}
+  nodes:
+    port: lan
+    vlan: 67
+    addresses: [198.19.67.1/24, "2001:db8:67::1/64"]
+    dhcp-relay: {servers: [198.51.100.67]}
+    router-advertisements:
+      interval: 10m
+      default-router: true
+      router-lifetime: 30m
+      preference: medium
+      autonomous: true
+      valid-lifetime: 24h
+      preferred-lifetime: 4h
+      managed: false
+      other-config: false
+      advertise-mtu: true
+      dns-servers: ["2001:db8::53"]
 routes:
   - {to: 198.18.0.0/24, via: 198.51.100.2, interface: eth0, vrf: default, metric: 1}

@@ -43,6 +43,8 @@ SPELLINGS = {
     "interfaces/ib0/link-local": [True, "no", "IPv6", "fe80::1", ["fe80::1/64"]],
     "interfaces/ib0/addresses": ["203.0.113.1/24"],
     "interfaces/ib0/peers": ["00:00:00:49:00:00:00:00:00:00:00:00:00:00:ff:ff:c0:00:02:02"],
+    "interfaces/nodes/dhcp-relay/servers": ["198.51.100.67"],
+    "interfaces/nodes/router-advertisements": [None, {"preference": "HIGH", "managed": "on", "interval": 4}],
     "routes": [{"to": "Default", "via": ["198.51.100.2", "198.51.100.3"]}, {"to": "::/0", "interface": "eth0"}],
     "routes/0/to": ["198.18.0.1"],
 }
@@ -73,6 +75,9 @@ MISTAKES = {
     "interfaces/ib0/link-local": [["ipv4"], "2001:db8::1"],
     "interfaces/ib0/addresses": [["203.0.113.1"], ["203.0.113/24"]],
     "interfaces/ib0/neighbors": [{"203.0.113.2": "00:00:00:49"}, {"host": "02:00:00:00:00:02"}],
+    "interfaces/nodes/dhcp-relay/servers": [ABSENT, [], [f"198.51.100.{host}" for host in range(2, 11)]],
+    "interfaces/nodes/router-advertisements/interval": [3, 1801],
+    "interfaces/nodes/router-advertisements/router-lifetime": [0, 9001],
     "routes": [[{"to": "198.18.0.0/24"}], [{"via": "198.51.100.2"}]],
 }
 

@@ -1,5 +1,6 @@
 # Each folder adds {name: [sources, dependencies]}.
 unit_tests = {}
+subdir('autoconfiguration')
 subdir('capture')
 subdir('config')
 subdir('control')
