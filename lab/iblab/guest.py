@@ -69,7 +69,7 @@ class Guest:
         image = prepare_image()
         shutil.rmtree(self._jobs, ignore_errors=True)
         self._jobs.mkdir(parents=True)
-        (self._jobs / "paths").write_text(f"{CHECKOUT}\n{image.kernel.modules}\n{self.folder}\n")
+        (self._jobs / "paths").write_text(f"{CHECKOUT}\n{image.kernel.modules.resolve()}\n{self.folder}\n")
         self.console_log.write_bytes(b"")
 
         with ExitStack() as started:
