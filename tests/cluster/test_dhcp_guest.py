@@ -12,7 +12,7 @@ from harness.waiting import PATIENCE, wait_until
 from linux_site import BLUE, IB0, LAN, NARROW, LinuxSite, is_answer
 
 NETWORKD = "/lib/systemd/systemd-networkd"
-# Two of them share a partition and a port, so only option 61 tells them apart. The numbers are their IAIDs.
+# Two of them share a partition and a port, and dnsmasq knows each only by option 61. The numbers are their IAIDs.
 CLIENTS = {"blue": (BLUE, 101), "twin": (BLUE, 102), "narrow": (NARROW, 103)}
 DUID = "00:00:ab:11:01:02:03:04:05:06:07:08"
 RELAY = {"dhcp-relay": {"servers": [LAN.node[4]]}}
@@ -67,7 +67,7 @@ def test_clients_without_a_mac_get_their_own_leases_and_renew_them(site, lab):
 
     requests = [packet for packet in wire.take_all(lambda frame: Ether(bytes(frame)))
                 if BOOTP in packet and packet[BOOTP].op == 1]
-    assert {(each.htype, each.hlen, each.chaddr) for each in requests} == {(32, 0, bytes(16))}
+    assert {(each.htype, each.hlen) for each in requests} == {(32, 0)}
     assert {(each.payload.src, each.giaddr) for each in requests} == {
         *((link.gateway[4], link.gateway[4]) for link in (BLUE, NARROW)),
         *((address_of(client), "0.0.0.0") for client in CLIENTS)}

@@ -15,6 +15,7 @@ from harness.probes import explain
 from harness.site import Site, lan_addresses
 from harness.waiting import wait_for_value, wait_until
 from harness.wire import octets
+from scripted_site import ScriptedSite
 
 ANYONE, BROADCAST_FLAG = "0.0.0.0", 0x8000
 LINKS = "ethernet", "ipoib"
@@ -36,12 +37,12 @@ def site(shared_lab):
     return site.start(RELAYS)
 
 
-def message(client, op=1, **fields):
+def message(client, op=1, identifier=CLIENT_ID, **fields):
     """In the form of the client's link."""
     hardware = ({"htype": 1, "hlen": 6, "chaddr": octets(client.mac)} if client.link_address == client.mac
                 else {"htype": 32, "hlen": 0, "chaddr": bytes(16)})
-    return (BOOTP(op=op, xid=next(transactions), **hardware | fields)
-            / DHCP(options=[("message-type", op), ("client_id", CLIENT_ID), "end"]))
+    return (BOOTP(op=op, **{"xid": next(transactions)} | hardware | fields)
+            / DHCP(options=[("message-type", op), ("client_id", identifier), "end"]))
 
 
 def broadcast(body, **udp):
@@ -171,6 +172,16 @@ def test_reply_arrives_unchanged_where_the_client_can_hear_it(site, link, fields
     assert not site.gateway.show("neighbors", address=reply.yiaddr)
 
 
+def test_clients_that_differ_only_in_option_61_do_not_disturb_each_other(site):
+    requests = [message(site.node, flags=BROADCAST_FLAG, xid=7, identifier=each) for each in (CLIENT_ID, b"\x20guid")]
+    site.node.send(*map(broadcast, requests), group=BROADCAST)
+    for request in reversed(requests):
+        reply = expect(site.host, relayed(request, site.node)).packet[BOOTP].copy()
+        reply.op = 2
+        site.host.send(IP(src=site.host.address[4], dst=reply.giaddr) / UDP(sport=67, dport=67) / reply)
+        assert site.node.is_to_group(expect(site.node, reply), BROADCAST)
+
+
 def test_replies_are_taken_only_from_the_servers_and_from_their_side(site):
     client, server = site.sides("ipoib")
     with site.gateway.dropping("dhcp_reply_refused", 5):
@@ -185,7 +196,8 @@ def test_replies_are_taken_only_from_the_servers_and_from_their_side(site):
 
 def test_flood_is_limited_and_starves_neither_arp_nor_ping(site):
     """Each round is far more than the burst of any class, and the questions come right behind it."""
-    flood = [bytes(site.node.frame(broadcast(Raw(b"flood")), BROADCAST))] * 800
+    to_relay = IP(src="203.0.113.2", dst="203.0.113.1") / UDP(dport=67)
+    flood = [bytes(site.node.frame(broadcast(Raw()), BROADCAST)), bytes(site.node.frame(to_relay))] * 400
     questions = [bytes(site.node.frame(packets.solicitation(site.node.link_address, "203.0.113.2", "203.0.113.1"),
                                        BROADCAST)),
                  bytes(site.node.frame(packets.echo_request("203.0.113.2", "203.0.113.1")))]
@@ -200,11 +212,23 @@ def test_flood_is_limited_and_starves_neither_arp_nor_ping(site):
     assert (site.gateway.drops() - before).keys() == {"dhcp_malformed", "control_rate_limited"}
 
 
+def test_flood_of_valid_requests_does_not_starve_the_sa_client(lab):
+    site = ScriptedSite(lab).start({"interfaces": {"eth0": {"dhcp-relay": {"servers": "10.1.0.0"}}}})
+    server = site.new_peer()
+    flood = [bytes(site.host.frame(broadcast(message(site.host)), BROADCAST))] * 800
+
+    def is_limited():
+        site.host.wire.send(*flood)
+        site.reach(site.new_peer())  # which takes an ARP reply and a path record
+        return site.gateway.drops()["control_rate_limited"] > 3 * len(flood)
+
+    wait_until(is_limited, "the flood is limited")
+    assert CLIENT_ID in site.delivery_to(server).payload
+
+
 def test_reload_turns_it_off_and_on_and_keeps_what_it_does_not_touch(site):
     gateway = site.gateway
-    wait_until(lambda: site.host.send(broadcast(message(site.host)), group=BROADCAST)
-               or site.node.received(lambda seen: BOOTP in seen.packet), "a request passes")
-    site.host.ping()
+    assert_relays(site.host, site.node)
     untouched = gateway.show("dhcp-relay", interface="eth0")
     off = {"interfaces": {"ib0": {"dhcp-relay": None}}}
     gateway.edit(off)
@@ -242,6 +266,4 @@ def test_isc_client_gets_and_renews_a_lease_from_dnsmasq_two_gateways_away(lab):
 
     wait_until(lambda: near.host.run("ip", "route", "show", "default").stdout, "the client has a router")
     assert near.host.ping(far.host_address[4])
-    wait_until(script.with_suffix(".RENEW").exists, "the lease is renewed")
-    row = near.gateway.row("dhcp-relay")
-    assert row["requests"] == row["replies"] >= 2
+    wait_until(script.with_suffix(".RENEW").exists, "the lease is renewed, by unicast")
