@@ -1,4 +1,5 @@
 // The `interfaces` section: what Ethernet and IPoIB interfaces have in common.
+#include "control/config/bonds.hpp"
 #include "control/config/sections.hpp"
 #include "lib/ipoib/private_data.hpp"
 #include "lib/roce/mtu.hpp"
@@ -7,7 +8,7 @@ namespace isthmus::config {
 namespace {
 
 void read_port(const Value& value, InterfaceDraft& draft) {
-    const auto index = draft.root.port_names.resolve(value);
+    const auto index = refuse_bond_members(value) ? std::nullopt : draft.root.port_names.resolve(value);
     if (!index) {
         return;
     }

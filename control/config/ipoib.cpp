@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "control/config/bonds.hpp"
 #include "control/config/sections.hpp"
 #include "lib/ipoib/mgid.hpp"
 #include "lib/ipoib/private_data.hpp"
@@ -90,7 +91,7 @@ void set_ib_mtu(Interface& interface, std::uint16_t ib_mtu) {
 }
 
 void read_mode(const Value& value, InterfaceDraft& draft, Ipoib& ipoib) {
-    ipoib.is_connected = read_choice(value, {"datagram", "connected"}) == 1;
+    ipoib.is_connected = !refuse_bond_word(value) && read_choice(value, {"datagram", "connected"}) == 1;
     set_ib_mtu(draft.interface, ipoib.ib_mtu);
 }
 

@@ -5,6 +5,7 @@ config = declare_dependency(
     files(
       'access.cpp',
       'adapters.cpp',
+      'bonds.cpp',
       'cpus.cpp',
       'dhcp_relay.cpp',
       'faults.cpp',

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "control/config/bonds.hpp"
 #include "control/config/sections.hpp"
 #include "lib/roce/mtu.hpp"
 #include "lib/rping/protocol.hpp"
@@ -12,7 +13,8 @@ namespace {
 constexpr std::uint16_t default_lab_mtu = 2200;  // for an ib-mtu of 2048
 
 void read_type(const Value& value, PortDraft& draft) {
-    const auto choice = read_choice(value, {"ethernet", "roce", "verbs", "ib-lab"});
+    const auto choice =
+        refuse_bond_word(value) ? std::nullopt : read_choice(value, {"ethernet", "roce", "verbs", "ib-lab"});
     if (!choice) {
         return;
     }
@@ -39,6 +41,10 @@ std::string device_name(std::string_view device) {
 }
 
 void read_device(const Value& value, PortDraft& draft) {
+    const bool may_be_infiniband = draft.type == PortType::verbs || draft.type == PortType::ib_lab;
+    if (may_be_infiniband && (refuse_bond_word(value) || refuse_bond_members(value))) {
+        return;
+    }
     const auto device = read_text(value);
     if (!device) {
         return;
@@ -216,12 +222,6 @@ void read_port(const Value& value, PortDraft& draft) {
 }
 
 }  // namespace
-
-Refusal bond_refusal() {
-    return {{"bond", "lacp"},
-            "LACP is an Ethernet protocol, which InfiniBand and IPoIB links do not carry; use a port for each link and "
-            "routes with several 'via', or on Ethernet a net_bonding device"};
-}
 
 Refusal overlay_refusal() {
     return {{"vxlan", "vni", "geneve", "nvgre", "tunnel"},

@@ -1,0 +1,13 @@
+// Attempts to bond fabric links, which are told why that cannot work. Keys are refused by bond_refusal().
+#pragma once
+
+#include "control/config/value.hpp"
+
+namespace isthmus::config {
+
+/// Reports a word that asks for a bond, such as bond0 or 802.3ad.
+bool refuse_bond_word(const Value& value);
+/// Reports a list of several links where one belongs.
+bool refuse_bond_members(const Value& value);
+
+}  // namespace isthmus::config
