@@ -79,8 +79,9 @@ void print_fields(const Json& row, std::string_view indent) {
 }
 
 Result<Json> ask(const std::string& instance, const Json& request, const std::string& key) {
-    // A reload of a large file may wait for another, and goes on even if we give up.
-    const std::chrono::seconds patience = key == "reload" ? std::chrono::minutes{10} : usual_patience;
+    // A reload of a large file may wait for another, and goes on even if we give up. A drain waits for four
+    // of VRRP's intervals.
+    const std::chrono::seconds patience = key == "reload" || key == "drain" ? std::chrono::minutes{10} : usual_patience;
     const auto text = ask_gateway(instance, request.dump(-1, ' ', false, Json::error_handler_t::replace), patience);
     if (!text) {
         return failure_of(text);

@@ -38,6 +38,7 @@ Exit complain(const std::string& message, Exit status);
 /// `instance` is the name that the file must give, unless it is empty.
 Exit run(const std::string& config_file, const std::string& instance, const std::string& log_level);
 Exit reload(bool dry_run, const std::string& instance, bool json);
+Exit drain(bool undo, const std::string& instance, bool json);
 Exit check(const std::string& config_file, bool print);
 Exit doctor(const std::optional<std::string>& config_file, bool suggest, bool json);
 Exit show(const std::string& topic, const std::string& instance, bool json);

@@ -153,6 +153,13 @@ Exit dispatch(int argc, char** argv) {
     reload_command->add_flag("--json", json, "Write JSON");
     reload_command->callback([&] { status = reload(dry_run, instance, json); });
 
+    bool undo = false;
+    CLI::App* drain_command = app.add_subcommand("drain", "Hand the virtual addresses to the other gateway, and wait");
+    drain_command->add_flag("--undo", undo, "Take part in failover again");
+    add_instance_option(drain_command);
+    drain_command->add_flag("--json", json, "Write JSON");
+    drain_command->callback([&] { status = drain(undo, instance, json); });
+
     bool suggest = false;
     CLI::App* doctor_command = app.add_subcommand("doctor", "List this machine's devices, and check its set-up");
     CLI::Option* doctor_file =

@@ -11,7 +11,7 @@ Exit show(const std::string& topic, const std::string& instance, bool json) {
                              [&](const Json& row) { return topic != "drops" || row["packets"] != 0; });
         if (rows.empty()) {
             fmt::print("none\n");
-        } else if (topic == "ports" || topic == "interfaces") {
+        } else if (topic == "ports" || topic == "interfaces" || topic == "failover") {
             for (const Json& row : rows) {  // too wide for a table
                 fmt::print("{}\n", row["name"].get<std::string>());
                 print_fields(row, "    ");

@@ -5,12 +5,14 @@
 #include "control/access/access_lists.hpp"
 #include "control/advertising/advertising.hpp"
 #include "control/dhcp/relay.hpp"
+#include "control/failover/failover.hpp"
 #include "control/network.hpp"
 
 namespace isthmus {
 
 // Failover comes first, as the others keep quiet on an interface that stands by.
 Roles::Roles(const Services& services, Network& network) {
+    roles_.push_back(std::make_unique<Failover>(services, network));
     roles_.push_back(std::make_unique<AccessLists>(network));
     roles_.push_back(std::make_unique<DhcpRelay>(services, network));
     roles_.push_back(std::make_unique<RouterAdvertising>(services.loop, network.interfaces()));

@@ -42,6 +42,7 @@ dataplane = declare_dependency(
       'ip/ip_output.cpp',
       'ip/reassembly.cpp',
       'ip/spreader.cpp',
+      'ip/vrrp_input.cpp',
       'ipoib/ipoib_port.cpp',
       'kernel/netlink.cpp',
       'kernel/pci_devices.cpp',

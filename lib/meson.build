@@ -65,6 +65,8 @@ lib = declare_dependency(
       'sa/diagnosis.cpp',
       'sa/messages.cpp',
       'sa/transactions.cpp',
+      'vrrp/advertisement.cpp',
+      'vrrp/election.cpp',
     ),
     include_directories: includes,
     dependencies: lib_dependencies,

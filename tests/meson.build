@@ -21,7 +21,7 @@ if python.found()
       is_parallel: suite not in ['system', 'appliance', 'benchmark'],
       timeout: 1800)
   endforeach
-  foreach name : ['cold-start', 'connections', 'learning', 'load', 'observe']
+  foreach name : ['cold-start', 'connections', 'failover', 'learning', 'load', 'observe']
     benchmark(name, python,
       args: ['-B', files('bench' / name.underscorify() + '.py')],
       env: {'ISTHMUS': isthmus.full_path()},

@@ -8,6 +8,7 @@ config = declare_dependency(
       'bonds.cpp',
       'cpus.cpp',
       'dhcp_relay.cpp',
+      'failover.cpp',
       'faults.cpp',
       'gids.cpp',
       'host.cpp',

@@ -64,6 +64,7 @@ const Keys<Draft, Config> keys{
         {"ports", read_ports, print_ports},
         {"interfaces", read_interfaces, print_interfaces},
         {"routes", read_routes, print_routes},
+        {"failover", read_failover, print_failover},
     },
     {bond_refusal()}};
 

@@ -31,13 +31,18 @@ const Interface* HostStack::interface_behind(unsigned device) const {
     return found == by_device_.end() ? nullptr : &interfaces_[found->second->interface()];
 }
 
+// The machine has no virtual addresses.
 const HostInterface* HostStack::holder_of(const Interface& interface, const IpAddress& address) const {
+    const auto holder_on = [&](InterfaceId owner) {
+        return interfaces_[owner].find_virtual(address) == nullptr ? find(owner) : nullptr;
+    };
     if (interface.owns(address)) {
-        return find(interface.id);
+        return holder_on(interface.id);
     }
     const RouteTable& routes = services_.tables.vrfs[interface.vrf];
     const NextHopGroup* const route = address.is_ipv4() ? routes.find(address.ipv4()) : routes.find(address);
-    return route != nullptr && route->kind == NextHopGroup::Kind::local ? find(route->hops.front().interface) : nullptr;
+    return route != nullptr && route->kind == NextHopGroup::Kind::local ? holder_on(route->hops.front().interface)
+                                                                        : nullptr;
 }
 
 // It goes in where it arrived if it can, as sockets that are bound to a device expect.

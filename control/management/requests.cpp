@@ -5,6 +5,7 @@
 #include "control/access/access_counters.hpp"
 #include "control/advertising/reports.hpp"
 #include "control/dhcp/reports.hpp"
+#include "control/failover/requests.hpp"
 #include "control/gateway.hpp"
 #include "control/management/capture_requests.hpp"
 #include "control/management/cursor.hpp"
@@ -41,6 +42,7 @@ constexpr std::array topics{
     Topic{"access", list_access},
     Topic{"dhcp-relay", list_dhcp_relays},
     Topic{"router-advertisements", list_router_advertisements},
+    Topic{"failover", whole<list_failover>},
     Topic{"drops", whole<list_drops>},
     Topic{"workers", whole<list_workers>},
 };
@@ -140,6 +142,8 @@ void answer_request(Gateway& gateway, std::string_view request, const Reply& rep
                                    [reply](const ReloadReport& report) { reply(to_text("reload", describe(report))); });
     } else if (parsed.contains("capture")) {
         answer_capture(gateway.captures(), gateway.dataplane().worker_count(), parsed, reply);
+    } else if (parsed.contains("drain")) {
+        answer_drain(gateway, parsed, reply);
     } else if (parsed.contains("ping")) {
         answer_ping(gateway, parsed, [reply](const Result<Row>& row) { reply(to_text("ping", row)); });
     } else if (parsed.contains("explain")) {

@@ -9,6 +9,7 @@
 #include "control/advertising/reports.hpp"
 #include "control/connection/manager.hpp"
 #include "control/dhcp/reports.hpp"
+#include "control/failover/metrics.hpp"
 #include "control/host/host_stack.hpp"
 #include "control/host/kernel_routes.hpp"
 #include "control/infiniband/fabric_administrator.hpp"
@@ -329,6 +330,7 @@ std::span<const MetricFamily> metric_families() {
                  access_families(),
                  dhcp_relay_families(),
                  router_advertisement_families(),
+                 failover_families(),
              }) {
             joined.insert(joined.end(), part.begin(), part.end());
         }

@@ -1,4 +1,5 @@
 #include "dataplane/ip/stages.hpp"
+#include "dataplane/ip/vrrp_input.hpp"
 #include "dataplane/worker/worker.hpp"
 #include "lib/dhcp/relaying.hpp"
 #include "lib/net/ip_checks.hpp"
@@ -21,6 +22,8 @@ bool admit_special(Worker& worker, Packet& packet, AddressKind source, AddressKi
         worker.drop(packet.mbuf, Drop::ip_bad_source);
     } else if (destination == invalid || destination == unspecified) {
         worker.drop(packet.mbuf, Drop::ip_bad_destination);
+    } else if (destination == group && protocol == IpProtocol::vrrp) {
+        vrrp_input(worker, packet);
     } else if (destination == group) {
         // Only neighbour discovery, IGMP, MLD and IPv6 echo concern us, and OSPF a host interface.
         if (protocol == IpProtocol::icmpv6 || protocol == IpProtocol::hop_by_hop || protocol == IpProtocol::igmp ||

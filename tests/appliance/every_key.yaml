@@ -68,5 +68,16 @@ interfaces:
       other-config: false
       advertise-mtu: true
       dns-servers: ["2001:db8::53"]
+failover:
+  main:
+    interface: eth0
+    id: 51
+    priority: 200
+    interval: 100ms
+    preempt: true
+    preempt-delay: 30s
+    virtual-mac: true
+    addresses: {eth0: [198.51.100.250]}
+    track: [ib0]
 routes:
   - {to: 198.18.0.0/24, via: 198.51.100.2, interface: eth0, vrf: default, metric: 1}

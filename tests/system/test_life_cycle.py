@@ -27,6 +27,7 @@ TOPICS = {
     "neighbors": ["198.51.100.2", "02:00:00:00:0a:02", "permanent", "fabric/main"],
     "multicast": ["ib0", "ff12:401b:ffff::ffff:ffff", "full"],
     "connections": [],
+    "failover": [],
     "drops": ["bad_qkey"],
     "workers": ["cpu"],
 }

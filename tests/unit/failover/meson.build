@@ -1,0 +1,1 @@
+unit_tests += {'failover': [files('advertisement_test.cpp', 'config_test.cpp', 'election_test.cpp'), [config]]}
