@@ -4,6 +4,7 @@
 
 #include "control/access/access_lists.hpp"
 #include "control/fabric.hpp"
+#include "control/ip/group_source.hpp"
 #include "control/ipoib/ipoib_link.hpp"
 #include "control/link/removed_link.hpp"
 #include "control/network.hpp"
@@ -184,9 +185,7 @@ std::unique_ptr<Link> Network::make_link(const Interface& interface, const Bluep
         return fabrics_.at(interface.port)->make_link(interface.id, drawn);
     }
     const auto report_source = [&interface](const IpAddress& group) {
-        const IpAddress any_link_local{{0xfe, 0x80}};
-        return interface.source_for(group.is_ipv4() ? group : any_link_local)
-            .value_or(IpAddress::unspecified(group.family()));
+        return group_message_source(interface, group.family());
     };
     EthernetPort& port = *ports_[interface.port].ethernet;
     EthernetLink::Settings settings{{drawn.link.vlan, drawn.link.mac, interface.id}, drawn.link.mtu, report_source};

@@ -6,6 +6,7 @@
 #include "control/advertising/advertising.hpp"
 #include "control/dhcp/relay.hpp"
 #include "control/failover/failover.hpp"
+#include "control/multicast/multicast_forwarder.hpp"
 #include "control/network.hpp"
 
 namespace isthmus {
@@ -16,6 +17,7 @@ Roles::Roles(const Services& services, Network& network) {
     roles_.push_back(std::make_unique<AccessLists>(network));
     roles_.push_back(std::make_unique<DhcpRelay>(services, network));
     roles_.push_back(std::make_unique<RouterAdvertising>(services.loop, network.interfaces()));
+    roles_.push_back(std::make_unique<MulticastForwarder>(services, network));
 }
 
 void Roles::read_ahead(const config::Config& next) {

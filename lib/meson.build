@@ -36,6 +36,8 @@ lib = declare_dependency(
       'ipoib/private_data.cpp',
       'multicast/group_listener.cpp',
       'multicast/group_messages.cpp',
+      'multicast/listeners.cpp',
+      'multicast/querier.cpp',
       'neighbor/advertiser.cpp',
       'neighbor/arp.cpp',
       'neighbor/cache.cpp',

@@ -17,6 +17,7 @@ config = declare_dependency(
       'keys.cpp',
       'load.cpp',
       'metrics.cpp',
+      'multicast_forwarding.cpp',
       'names.cpp',
       'neighbors.cpp',
       'ports.cpp',

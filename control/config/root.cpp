@@ -65,6 +65,7 @@ const Keys<Draft, Config> keys{
         {"interfaces", read_interfaces, print_interfaces},
         {"routes", read_routes, print_routes},
         {"failover", read_failover, print_failover},
+        {"multicast-forwarding", read_multicast_forwarding, print_multicast_forwarding},
     },
     {bond_refusal()}};
 

@@ -54,7 +54,7 @@ void Host::report(const Ingress& ingress, const IpPacket& offender, IcmpError er
         return;
     }
     const auto source = interfaces_.source_for(ingress.interface, offender.source);
-    if (source && may_report(offender)) {
+    if (source && (error == IcmpError::too_big ? may_report_too_big(offender) : may_report(offender))) {
         reply(ingress, offender.source, build_icmp_error(error, offender, *source, ++identification_, mtu));
     }
 }

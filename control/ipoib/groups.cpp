@@ -8,6 +8,8 @@ namespace {
 
 // A scan of an IPv6 subnet asks for a new solicited-node group with every address.
 constexpr std::size_t most_groups = 1024;
+// Packets in transit ask for groups too, and cannot use the broadcast group instead.
+constexpr std::size_t most_groups_for_senders = most_groups + 256;
 
 }  // namespace
 
@@ -45,6 +47,10 @@ void Groups::send(const Gid& mgid, EtherType type, Bytes packet) const {
 }
 
 void Groups::on_miss(const Gid& mgid) {
+    if (memberships_.groups().size() >= most_groups_for_senders && !memberships_.groups().contains(mgid)) {
+        attachment_.services.channel.settle(destination(mgid));
+        return;
+    }
     apply(memberships_.send(mgid, EventLoop::now()));
     if (attachment_.services.tables.groups.find(destination(mgid)) != nullptr) {
         attachment_.services.channel.settle(destination(mgid));  // it was published after the worker looked

@@ -13,6 +13,7 @@
 #include "control/management/queries.hpp"
 #include "control/management/request_fields.hpp"
 #include "control/management/rping_requests.hpp"
+#include "control/multicast/topics.hpp"
 #include "control/reload/reloader.hpp"
 #include "lib/base/format.hpp"
 #include "lib/base/text.hpp"
@@ -38,6 +39,8 @@ constexpr std::array topics{
     Topic{"routes", list_routes},
     Topic{"neighbors", list_neighbors},
     Topic{"multicast", list_groups},
+    Topic{"multicast-routes", list_multicast_routes},
+    Topic{"multicast-queriers", list_multicast_queriers},
     Topic{"connections", list_connections},
     Topic{"access", list_access},
     Topic{"dhcp-relay", list_dhcp_relays},

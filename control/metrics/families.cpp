@@ -14,6 +14,7 @@
 #include "control/host/kernel_routes.hpp"
 #include "control/infiniband/fabric_administrator.hpp"
 #include "control/ipoib/ipoib_link.hpp"
+#include "control/multicast/metrics.hpp"
 #include "control/reload/reloader.hpp"
 #include "control/statistics.hpp"
 #include "control/version.hpp"
@@ -331,6 +332,7 @@ std::span<const MetricFamily> metric_families() {
                  dhcp_relay_families(),
                  router_advertisement_families(),
                  failover_families(),
+                 multicast_families(),
              }) {
             joined.insert(joined.end(), part.begin(), part.end());
         }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/network.hpp"
+#include "control/probe/group_way.hpp"
 #include "dataplane/access/guard.hpp"
 #include "dataplane/ip/equal_cost.hpp"
 #include "lib/base/format.hpp"
@@ -69,7 +70,7 @@ private:
     Result<const Interface*> find_interface(const std::string& name) const;
     Result<> resolve_names();
     Result<> check_own_source() const;
-    std::optional<Fate> admit() const;
+    std::optional<Fate> admit();
     Fate screen(const Fate& beyond);
     Fate route();
     const NextHopGroup* look_up();
@@ -154,7 +155,7 @@ Result<> Finder::check_own_source() const {
 }
 
 /// As ip_input(), and Host::receive() for what is for the link alone. Nothing if the packet goes on to routing.
-std::optional<Fate> Finder::admit() const {
+std::optional<Fate> Finder::admit() {
     using enum AddressKind;
     const AddressKind source = question_.source ? classify(*question_.source) : ordinary;
     const AddressKind destination = classify(to_);
@@ -173,6 +174,11 @@ std::optional<Fate> Finder::admit() const {
         return Fate{Verdict::local};
     }
     if (destination == group) {
+        if (const auto fate = ingress_ != nullptr
+                                  ? follow_group(tables_, network_.interfaces(), *ingress_, question_, way_.hops)
+                                  : std::nullopt) {
+            return screen(*fate);
+        }
         const bool is_answered =
             ingress_ != nullptr && question_.protocol == IpProtocol::icmpv6 && (to_ == all_nodes || to_ == all_routers);
         return is_answered ? Fate{Verdict::local} : dropped(Drop::not_forwarded);

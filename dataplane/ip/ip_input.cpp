@@ -25,7 +25,10 @@ bool admit_special(Worker& worker, Packet& packet, AddressKind source, AddressKi
     } else if (destination == group && protocol == IpProtocol::vrrp) {
         vrrp_input(worker, packet);
     } else if (destination == group) {
-        // Only neighbour discovery, IGMP, MLD and IPv6 echo concern us, and OSPF a host interface.
+        if (ip_multicast(worker, packet)) {
+            return false;
+        }
+        // Of the rest, only neighbour discovery, IGMP, MLD and IPv6 echo concern us, and OSPF a host interface.
         if (protocol == IpProtocol::icmpv6 || protocol == IpProtocol::hop_by_hop || protocol == IpProtocol::igmp ||
             protocol == IpProtocol::ospf) {
             ip_local(worker, packet);

@@ -31,6 +31,9 @@ EventClass class_of(const Packet& packet) {
     if (ip && dhcp::is_for_server_port(*ip)) {
         return EventClass::dhcp;
     }
+    if (ip && is_group_report(*ip)) {
+        return EventClass::group_report;
+    }
     if (ip && is_routing_protocol(*ip)) {
         return EventClass::routing;
     }

@@ -168,8 +168,9 @@ void Worker::reject(const Packet& packet, Drop reason, IcmpError error, std::uin
     note_drop(packet.mbuf, reason);
     // Path MTU discovery has a class of its own, so that it works during a scan.
     const EventClass event_class = error == IcmpError::too_big ? EventClass::too_big : EventClass::error;
-    if (packet.origin == Origin::link_group ||
-        tell_control(event_class, event::Undeliverable{packet, error, mtu}, packet.mbuf->nb_segs)) {
+    const bool is_told =
+        packet.origin != Origin::link_group || (error == IcmpError::too_big && packet.type == EtherType::ipv6);
+    if (!is_told || tell_control(event_class, event::Undeliverable{packet, error, mtu}, packet.mbuf->nb_segs)) {
         rte_pktmbuf_free(packet.mbuf);
     }
 }

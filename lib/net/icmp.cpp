@@ -57,6 +57,14 @@ bool may_report(const IpPacket& offender) {
                                        : !offender.is_icmp() || is_informational(offender));
 }
 
+bool may_report_too_big(const IpPacket& offender) {
+    IpPacket as_unicast = offender;
+    if (offender.family() == Family::ipv6) {
+        as_unicast.destination = offender.source;
+    }
+    return may_report(as_unicast);
+}
+
 Buffer build_icmp_error(IcmpError error, const IpPacket& offender, const IpAddress& source,
                         std::uint16_t identification, std::uint16_t mtu) {
     const Dialect& dialect = dialect_of(offender);

@@ -1,5 +1,8 @@
 #include "lib/sa/transactions.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "lib/base/back_off.hpp"
 
 namespace isthmus::sa {
@@ -41,14 +44,27 @@ Transactions::Actions Transactions::advance(Instant now) {
         open_.erase(*ticket);
         actions.emplace_back(Done{*ticket, std::nullopt});
     }
-    for (std::size_t priority = 0; std::deque<Mad> & queue : queues_) {
-        const std::size_t most = most_in_flight[priority++];
-        for (; !queue.empty() && open_.size() < most; queue.pop_front()) {
-            const Ticket ticket = ticket_of(queue.front());
-            send(ticket, open_[ticket] = {queue.front(), answers_}, now, actions);
-        }
+    while (const auto priority = next_priority()) {
+        std::deque<Mad>& queue = queues_[static_cast<std::size_t>(*priority)];
+        const Ticket ticket = ticket_of(queue.front());
+        send(ticket, open_[ticket] = {queue.front(), answers_, *priority}, now, actions);
+        queue.pop_front();
     }
     return actions;
+}
+
+/// Of the request that may be sent now.
+std::optional<Transactions::Priority> Transactions::next_priority() const {
+    const auto& [urgent, bulk] = queues_;
+    if (open_.size() >= most_in_flight[0]) {
+        return std::nullopt;
+    }
+    const auto is_bulk = [](const auto& open) { return open.second.priority == Priority::bulk; };
+    const bool is_bulk_short = std::cmp_less(std::ranges::count_if(open_, is_bulk), least_bulk_in_flight);
+    if (!bulk.empty() && (is_bulk_short || (urgent.empty() && open_.size() < most_in_flight[1]))) {
+        return Priority::bulk;
+    }
+    return urgent.empty() ? std::nullopt : std::optional{Priority::urgent};
 }
 
 tl::expected<Transactions::Actions, Drop> Transactions::receive(const Mad& mad) {

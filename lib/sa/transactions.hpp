@@ -33,6 +33,8 @@ public:
 
     /// By priority: a request is sent only while fewer than this are open.
     static constexpr std::array<std::size_t, 2> most_in_flight{32, 28};
+    /// Nor may joins, which hosts can cause, hold up every path query: this many go first.
+    static constexpr std::size_t least_bulk_in_flight = 4;
     static constexpr std::size_t most_queued = 65536;  // of each priority
     static constexpr unsigned attempts = 5;
 
@@ -57,9 +59,11 @@ private:
     struct Open {
         Mad request;
         std::uint64_t answers_before = 0;
+        Priority priority{};
         unsigned sent = 0;
     };
 
+    std::optional<Priority> next_priority() const;
     void send(Ticket ticket, Open& open, Instant now, Actions& actions);
     void clear_queues(Actions& actions);
 

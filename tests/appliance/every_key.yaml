@@ -81,3 +81,14 @@ failover:
     track: [ib0]
 routes:
   - {to: 198.18.0.0/24, via: 198.51.100.2, interface: eth0, vrf: default, metric: 1}
+multicast-forwarding:
+  routes:
+    - {group: 239.1.2.4, source: 198.51.100.0/24, from: eth0, to: [ib0]}
+  proxies:
+    - upstream: eth0
+      downstream: [ib0]
+      max-groups: 100
+      query-interval: 60s
+      query-response-time: 5s
+      last-member-interval: 500ms
+      always-forward: false

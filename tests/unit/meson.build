@@ -9,6 +9,7 @@ subdir('decode')
 subdir('doctor')
 subdir('failover')
 subdir('lib')
+subdir('multicast')
 subdir('probe')
 subdir('rping')
 

@@ -144,6 +144,21 @@ TEST_F(SaTransactions, FewAreInFlightAndJoinsGoFirst) {
     EXPECT_EQ(next[0].mad.transaction.value(), join);
 }
 
+TEST_F(SaTransactions, JoinsLeaveRoomForPathQueries) {
+    for (int count = 0; count < 1000; ++count) {
+        submit(T::Priority::urgent);
+    }
+    const auto joins = advance();
+    ASSERT_THAT(joins, SizeIs(32));
+    for (std::size_t count = 0; count <= T::least_bulk_in_flight; ++count) {
+        const T::Ticket query = submit();
+        EXPECT_TRUE(transactions.receive(answer_to(joins[count])));
+        const auto next = advance();
+        ASSERT_THAT(next, SizeIs(1));
+        EXPECT_EQ(next[0].mad.transaction.value() == query, count < T::least_bulk_in_flight);
+    }
+}
+
 TEST_F(SaTransactions, RepeatsAreSpreadOutAndThenEverythingFails) {
     for (int count = 0; count < 1000; ++count) {
         submit();

@@ -1,0 +1,1 @@
+unit_tests += {'multicast': [files('proxy_test.cpp'), [lib]]}
