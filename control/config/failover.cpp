@@ -151,6 +151,23 @@ void read_tracked(const Value& value, GroupDraft& draft) {
     }
 }
 
+/// A master needs its fabric, also if it has no virtual address there.
+void track_fabrics(GroupDraft& draft) {
+    const std::vector<Interface>& all = draft.root.config.interfaces;
+    const auto has_address = [&](const Interface& each) {
+        return each.ipoib && draft.group.addresses.contains(each.name);
+    };
+    if (std::ranges::any_of(all, has_address)) {
+        return;
+    }
+    const std::size_t vrf = std::ranges::find(all, draft.group.interface, &Interface::name)->vrf;
+    for (const Interface& each : all) {
+        if (each.ipoib && each.vrf == vrf) {
+            draft.group.tracked.insert(each.name);
+        }
+    }
+}
+
 const Keys<GroupDraft, FailoverGroup> keys{{
     {"interface", read_election_interface, [](Printer& out, const FailoverGroup& group) { out.put(group.interface); }},
     {"id", [](const Value& value, GroupDraft& draft) { assign(draft.group.id, read_number(value, 1, 255)); },
@@ -179,6 +196,9 @@ void read_group(const Value& value, std::span<const FailoverGroup> earlier, Grou
     section.require(value.key(), "addresses", "list the virtual addresses by interface");
     if (group.interface.empty()) {
         return;
+    }
+    if (section.find("track") == nullptr) {
+        track_fabrics(draft);
     }
     if (const Value* const addresses = section.find("addresses");
         addresses != nullptr && section.is_sound({"addresses"}) && !group.addresses.contains(group.interface)) {

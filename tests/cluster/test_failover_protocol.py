@@ -112,6 +112,7 @@ def test_drained_gateway_holds_on_until_it_hears_the_next_master(site):
 
 
 def test_stopping_master_resigns(site):
+    site.host.wire.clear()
     site.gateway.stop()
     for version in VERSIONS:
         expect_advertisement(site, version, priority=0)
@@ -134,6 +135,16 @@ def test_virtual_mac_belongs_to_its_vlan(site):
     with site.gateway.dropping(foreign_mac=1, vrrp_not_for_us=1):
         host.send(host.udp(site.node.address[4]))
         send(site, advertisement(4))
+
+
+def test_master_depends_on_a_fabric_that_has_no_virtual_address(site):
+    site.gateway.reload(group(addresses={"ib0": None}))
+    site.host.wire.clear()
+    site.namespace.ip("link set node down")
+    wait_for_state(site, "fault")
+    expect_advertisement(site, 4, priority=0)
+    site.namespace.ip("link set node up")
+    wait_for_state(site, "master")
 
 
 def test_machine_gets_nothing_for_a_virtual_address(site):

@@ -36,11 +36,18 @@ TEST(FailoverConfig, IsOffWithoutAGroup) {
 TEST(FailoverConfig, ReadsEveryKey) {
     using namespace std::chrono_literals;
     const Config config =
-        good(with_keys("priority: 7, interval: 0.1, preempt: yes, preempt-delay: 1m, virtual-mac: off, track: ib0"));
+        good(with_keys("priority: 7, interval: 0.1, preempt: yes, preempt-delay: 1m, virtual-mac: off, track: plain"));
     const FailoverGroup& group = config.failover->groups.front();
     EXPECT_EQ(group.election, (vrrp::Election::Settings{7, 100ms, true, 60s}));
     EXPECT_FALSE(group.has_virtual_mac);
-    EXPECT_THAT(group.tracked, testing::ElementsAre("ib0"));
+    EXPECT_THAT(group.tracked, testing::ElementsAre("plain"));
+}
+
+TEST(FailoverConfig, DependsOnTheFabricUnlessToldNotTo) {
+    const auto tracked = [](const std::string& text) { return good(text).failover->groups.front().tracked; };
+    EXPECT_THAT(tracked(with_keys("priority: 7")), testing::ElementsAre("ib0"));
+    EXPECT_THAT(tracked(with_keys("track: []")), testing::IsEmpty());
+    EXPECT_THAT(tracked(with_addresses("eth0: 198.51.100.9, ib0: 203.0.113.9")), testing::IsEmpty());
 }
 
 TEST(FailoverConfig, Ipv6BeginsWithALinkLocalAddress) {

@@ -157,7 +157,7 @@ public:
 
     void run(Duration time, bool is_stormy) {
         for (const Instant end = now_ + time; now_ < end; now_ += 10ms) {
-            for (std::uint8_t index = 0; index < routers_.size(); ++index) {
+            for (unsigned index = 0; index < routers_.size(); ++index) {
                 if (is_stormy && pick(50) == 0) {
                     stances_.at(index) = static_cast<Election::Stance>(pick(3));
                 }
@@ -176,14 +176,14 @@ public:
 private:
     unsigned pick(unsigned count) { return random_() % count; }
 
-    void send(std::uint8_t from, const Election::Actions& actions) {
+    void send(unsigned from, const Election::Actions& actions) {
         if (actions.advertise) {
             in_flight_.emplace_back(from, *actions.advertise);
         }
     }
 
-    void deliver(std::uint8_t from, std::uint8_t priority, bool is_lossy) {
-        for (std::uint8_t to = 0; to < routers_.size(); ++to) {
+    void deliver(unsigned from, std::uint8_t priority, bool is_lossy) {
+        for (unsigned to = 0; to < routers_.size(); ++to) {
             for (const auto& [source, own] : {std::pair{ipv4(from), ipv4(to)}, {ipv6(9 - from), ipv6(9 - to)}}) {
                 if (to != from && (!is_lossy || pick(4) == 0)) {
                     send(to, routers_[to].hear({source, 51, priority, 100ms}, own, now_));
@@ -196,7 +196,7 @@ private:
     Instant now_ = start;
     std::array<Election::Stance, 3> stances_{candidate, candidate, candidate};
     std::vector<Election> routers_;
-    std::vector<std::pair<std::uint8_t, std::uint8_t>> in_flight_;
+    std::vector<std::pair<unsigned, std::uint8_t>> in_flight_;
 };
 
 TEST(Election, OneMasterRemainsAfterAnyStorm) {
@@ -206,7 +206,7 @@ TEST(Election, OneMasterRemainsAfterAnyStorm) {
         link.run(1s, false);
         for (int step = 0; step < 50 && link.has_candidate(); ++step) {
             link.run(10ms, false);
-            ASSERT_EQ(link.holders(), 1) << "seed " << seed;
+            ASSERT_EQ(link.holders(), 1U) << "seed " << seed;
         }
     }
 }
