@@ -3,7 +3,6 @@
 #include <rte_acl.h>
 
 #include <algorithm>
-#include <atomic>
 
 #include "dataplane/burst.hpp"
 #include "dataplane/dpdk/allocation.hpp"
@@ -63,6 +62,7 @@ template <class Header>
 Entry<Header> entry_for(const AccessRule& rule, std::uint32_t number, std::uint8_t kind, std::uint8_t kind_mask) {
     Entry<Header> entry{
         {.category_mask = 1, .priority = RTE_ACL_MAX_PRIORITY - static_cast<int>(number), .userdata = number}};
+    entry.fields.fill({{.u64 = 0}, {.u64 = 0}});  // an empty initialiser would clear only a union's first byte
     rte_acl_field* field = entry.fields.data();
     field->value.u8 = kind;
     field->mask_range.u8 = kind_mask;
@@ -75,13 +75,20 @@ Entry<Header> entry_for(const AccessRule& rule, std::uint32_t number, std::uint8
     return entry;
 }
 
-std::size_t count_in(std::span<const AccessRule> rules, Family family) {
-    return std::ranges::count_if(rules, [&](const AccessRule& rule) { return rule.applies_to(family); });
-}
+// The library's time and memory can grow with the square of the rules, or worse. So it gets a long list in parts.
+constexpr std::size_t most_rules_in_a_part = 1024;
+constexpr std::size_t memory_for_a_rule = 16 << 10;
+constexpr std::size_t memory_for_a_part = 64 << 10;
 
-/// Within this, the library makes as few tries as it can. Each costs a packet one more walk.
-std::size_t largest_tries(std::size_t rules) {
-    return (std::size_t{256} << 10) + rules * (std::size_t{16} << 10);
+/// Counted from 1.
+std::vector<std::uint32_t> numbers_in(std::span<const AccessRule> rules, Family family) {
+    std::vector<std::uint32_t> numbers;
+    for (std::uint32_t number = 1; number <= rules.size(); ++number) {
+        if (rules[number - 1].applies_to(family)) {
+            numbers.push_back(number);
+        }
+    }
+    return numbers;
 }
 
 }  // namespace
@@ -93,8 +100,9 @@ void Classifier::FreeContext::operator()(rte_acl_ctx* context) const {
 std::size_t Classifier::memory_for(std::span<const AccessRule> rules) {
     std::size_t memory = 0;
     for (const Family family : {Family::ipv4, Family::ipv6}) {
-        const std::size_t count = count_in(rules, family);
-        memory += count != 0 ? largest_tries(count) + 2 * count * sizeof(Entry<Ipv6Header>) : 0;
+        // A quarter more is for the library's copy of the rules, and for further parts.
+        const std::size_t count = numbers_in(rules, family).size();
+        memory += count != 0 ? memory_for_a_part + count * memory_for_a_rule * 5 / 4 : 0;
     }
     return memory;
 }
@@ -112,20 +120,36 @@ Result<std::shared_ptr<const Classifier>> Classifier::compile(std::span<const Ac
             classifier->codes_.at(protocol) = extension_code;
         }
     }
-    return classifier->build<Ipv4Header>(rules).and_then([&] { return classifier->build<Ipv6Header>(rules); }).map([&] {
-        return std::shared_ptr<const Classifier>{classifier};
-    });
+    return classifier->add_parts<Ipv4Header>(rules, numbers_in(rules, Family::ipv4))
+        .and_then([&] { return classifier->add_parts<Ipv6Header>(rules, numbers_in(rules, Family::ipv6)); })
+        .map([&] { return std::shared_ptr<const Classifier>{classifier}; });
 }
 
 template <class Header>
-Result<> Classifier::build(std::span<const AccessRule> rules) {
+Result<> Classifier::add_parts(std::span<const AccessRule> rules, std::span<const std::uint32_t> numbers) {
+    if (numbers.empty()) {
+        return {};
+    }
+    const int status = numbers.size() <= most_rules_in_a_part ? add_part<Header>(rules, numbers) : -ERANGE;
+    if (status == -ERANGE && numbers.size() > 1) {
+        const std::size_t half = numbers.size() / 2;
+        return add_parts<Header>(rules, numbers.first(half)).and_then([&] {
+            return add_parts<Header>(rules, numbers.subspan(half));
+        });
+    }
+    if (status == 0) {
+        return {};
+    }
+    return tl::unexpected(Error{status == -ENOMEM ? OutOfDpdkMemory{"its access rules"}.what()
+                                                  : "DPDK refuses its access rules: " + system_cause(-status)});
+}
+
+template <class Header>
+int Classifier::add_part(std::span<const AccessRule> rules, std::span<const std::uint32_t> numbers) {
     static_assert(sizeof(Entry<Header>) == RTE_ACL_RULE_SZ(Entry<Header>::field_count));
     std::vector<Entry<Header>> entries;
-    for (std::uint32_t number = 1; number <= rules.size(); ++number) {
+    for (const std::uint32_t number : numbers) {
         const AccessRule& rule = rules[number - 1];
-        if (!rule.applies_to(family_of<Header>)) {
-            continue;
-        }
         const std::uint8_t code = rule.protocol ? codes_.at(static_cast<std::size_t>(*rule.protocol)) : 0;
         const std::uint8_t state = rule.established ? established : 0;
         const std::uint8_t mask =
@@ -137,28 +161,22 @@ Result<> Classifier::build(std::span<const AccessRule> rules) {
                                                 code | later_fragment, mask));
         }
     }
-    if (entries.empty()) {
-        return {};
-    }
 
-    static std::atomic<unsigned> made;  // the library would take a name that it knows for that context
-    const std::string name = "access_" + std::to_string(made++);
+    const std::string name = unique_name("access");
     const auto count = static_cast<std::uint32_t>(entries.size());
     const rte_acl_param parameters{name.c_str(), SOCKET_ID_ANY, sizeof(Entry<Header>), count};
-    Context& context = contexts_[place_of<Header>];
-    context.reset(rte_acl_create(&parameters));
+    Context context{rte_acl_create(&parameters)};
+    if (!context) {
+        return -ENOMEM;
+    }
     rte_acl_config config = layout<Header>();
-    config.max_size = largest_tries(count_in(rules, family_of<Header>));
-    int status =
-        context ? rte_acl_add_rules(context.get(), reinterpret_cast<rte_acl_rule*>(entries.data()), count) : -ENOMEM;
+    config.max_size = memory_for_a_part + numbers.size() * memory_for_a_rule;
+    int status = rte_acl_add_rules(context.get(), reinterpret_cast<const rte_acl_rule*>(entries.data()), count);
     status = status == 0 ? rte_acl_build(context.get(), &config) : status;
-    if (status == -ENOMEM) {
-        return tl::unexpected(Error{OutOfDpdkMemory{"its rules"}.what()});
+    if (status == 0) {
+        parts_[place_of<Header>].push_back(std::move(context));
     }
-    if (status != 0) {
-        return tl::unexpected(Error{"its rules overlap in too many ways; use fewer or wider prefixes and port ranges"});
-    }
-    return {};
+    return status;
 }
 
 template <class Header>
@@ -190,8 +208,8 @@ bool Classifier::read(const IpPacket& packet, AccessKey<Header>& key) const {
 
 template <class Header>
 void Classifier::classify(std::span<const AccessKey<Header>> keys, std::uint32_t* rules) const {
-    const rte_acl_ctx* const context = contexts_[place_of<Header>].get();
-    if (context == nullptr || keys.empty()) {
+    const std::span parts = parts_[place_of<Header>];
+    if (parts.empty() || keys.empty()) {
         std::fill_n(rules, keys.size(), 0);
         return;
     }
@@ -200,7 +218,14 @@ void Classifier::classify(std::span<const AccessKey<Header>> keys, std::uint32_t
     for (const AccessKey<Header>& key : keys) {
         inputs.add() = &key.kind;
     }
-    rte_acl_classify(context, inputs.finish().data(), rules, keys.size(), 1);
+    inputs.finish();
+    rte_acl_classify(parts.front().get(), space.data(), rules, keys.size(), 1);
+    for (const Context& part : parts.subspan(1)) {
+        Burst<std::uint32_t> later;
+        rte_acl_classify(part.get(), space.data(), later.data(), keys.size(), 1);
+        std::transform(rules, rules + keys.size(), later.data(), rules,
+                       [](std::uint32_t first, std::uint32_t next) { return first != 0 ? first : next; });
+    }
 }
 
 template bool Classifier::read(const IpPacket& packet, AccessKey<Ipv4Header>& key) const;

@@ -83,10 +83,13 @@ private:
     }
 
     template <class Header>
-    Result<> build(std::span<const AccessRule> rules);
+    Result<> add_parts(std::span<const AccessRule> rules, std::span<const std::uint32_t> numbers);
+    /// Returns the library's status, which is -ERANGE if they take more than their share of memory.
+    template <class Header>
+    int add_part(std::span<const AccessRule> rules, std::span<const std::uint32_t> numbers);
 
-    std::array<std::uint8_t, 256> codes_{};  // by protocol
-    std::array<Context, 2> contexts_;        // IPv4 and IPv6; null without rules
+    std::array<std::uint8_t, 256> codes_{};      // by protocol
+    std::array<std::vector<Context>, 2> parts_;  // for IPv4 and IPv6, in the order of their rules
 };
 
 }  // namespace isthmus

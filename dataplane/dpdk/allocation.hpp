@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <stdexcept>
 #include <string>
 
@@ -20,9 +21,9 @@ T* allocated(T* object, const char* what) {
     return object;
 }
 
-/// DPDK wants each pool, ring and hash table to have a name of its own.
+/// DPDK wants each pool, ring and table to have a name of its own.
 inline std::string unique_name(const char* kind) {
-    static unsigned count = 0;
+    static std::atomic<unsigned> count = 0;
     return std::string{kind} + "_" + std::to_string(count++);
 }
 

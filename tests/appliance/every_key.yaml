@@ -48,6 +48,13 @@ interfaces:
     link-local: [ipv6]
     addresses: [203.0.113.1/24]
     host-interface: gw-ib0
+    access:
+      reverse-path: strict
+      default: deny
+      rules:
+        - {name: replies, action: allow, protocol: tcp, source: 203.0.113.0/24, destination: 198.51.100.2,
+           source-port: 22, destination-port: 1024-65535, established: true}
+        - {action: allow, protocol: icmp, icmp-type: 8}
     multicast: [239.1.2.3]
     neighbors: {203.0.113.2: "00:00:00:49:00:00:00:00:00:00:00:00:00:00:ff:ff:c0:00:02:02"}
   eth0: {port: lan, vlan: 7, addresses: [198.51.100.1/24, "2001:db8::1/64"]}

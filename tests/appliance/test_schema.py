@@ -45,6 +45,10 @@ SPELLINGS = {
     "interfaces/ib0/peers": ["00:00:00:49:00:00:00:00:00:00:00:00:00:00:ff:ff:c0:00:02:02"],
     "interfaces/nodes/dhcp-relay/servers": ["198.51.100.67"],
     "interfaces/nodes/router-advertisements": [None, {"preference": "HIGH", "managed": "on", "interval": 4}],
+    "interfaces/ib0/access": [None, {"reverse-path": False}, {"default": "Deny", "rules": {"action": "ALLOW"}}],
+    "interfaces/ib0/access/rules/0/protocol": ["TCP", 6],
+    "interfaces/ib0/access/rules/0/source": ["Any", "203.0.113.2"],
+    "interfaces/ib0/access/rules/0/source-port": ["any", "0-65535", "22"],
     "routes": [{"to": "Default", "via": ["198.51.100.2", "198.51.100.3"]}, {"to": "::/0", "interface": "eth0"}],
     "routes/0/to": ["198.18.0.1"],
 }
@@ -78,6 +82,11 @@ MISTAKES = {
     "interfaces/nodes/dhcp-relay/servers": [ABSENT, [], [f"198.51.100.{host}" for host in range(2, 11)]],
     "interfaces/nodes/router-advertisements/interval": [3, 1801],
     "interfaces/nodes/router-advertisements/router-lifetime": [0, 9001],
+    "interfaces/ib0/access/reverse-path": [True],
+    "interfaces/ib0/access/rules/0/action": [ABSENT, "drop"],
+    "interfaces/ib0/access/rules/0/protocol": [44, 256, "ip"],
+    "interfaces/ib0/access/rules/0/source-port": [65536, "1:2", [80, 443]],
+    "interfaces/ib0/access/rules/0/established": [False],
     "routes": [[{"to": "198.18.0.0/24"}], [{"via": "198.51.100.2"}]],
 }
 

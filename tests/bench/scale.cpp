@@ -73,6 +73,8 @@ void add_all(Job job, const std::string& name) {
         add("updates_to_none/large/" + name, large(Family::ipv4), large(Family::ipv4), true);
     }
     add("updates_to_none/small/" + name, {job}, {job}, true);
+    add("1000_rules_to_none/ipv4/" + name, {job}, {.job = job, .rules = 1000});
+    add("1000_rules_to_none/ipv6/" + name, {job, Family::ipv6}, {.job = job, .family = Family::ipv6, .rules = 1000});
     add("ipv6_to_ipv4/" + name, {job}, {job, Family::ipv6});
     add("two_flows_to_one/" + name, {.job = job, .flows = 1}, {.job = job, .flows = 2});
     add("256_flows_to_one/" + name, {.job = job, .flows = 1}, {job});

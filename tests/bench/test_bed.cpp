@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "dataplane/access/guard.hpp"
 #include "dataplane/dpdk/allocation.hpp"
 #include "dataplane/dpdk/mbuf.hpp"
 #include "dataplane/worker/counters.hpp"
@@ -77,7 +78,8 @@ TestBed::TestBed(const Scenario& scenario)
     Tables& tables = dataplane_.tables();
     for (const InterfaceId id : {ingress, egress}) {
         const bool is_ipoib = scenario.job == (id == ingress ? Job::decap : Job::encap);
-        tables.publish(id, {&tables.vrfs[0], 2044, true, true, is_ipoib});
+        const Duties duties{.guard = id == ingress && scenario.rules != 0 ? make_guard() : nullptr};
+        tables.publish(id, {&tables.vrfs[0], 2044, true, true, is_ipoib, {}, duties});
     }
     source_.bind({{}, mac(1), ingress});
     insist(queue_pair_->configure({default_pkey, qkey, 2048, {entry_}}));
@@ -126,6 +128,24 @@ void TestBed::take_over_devices() {
         rte_pktmbuf_free_bulk(frames, count);
         return count;
     };
+}
+
+// The rules that deny are for the neighbours' own network, so that packets get far before they turn out not to match.
+std::shared_ptr<const Guard> TestBed::make_guard() {
+    const auto list = std::make_shared<AccessList>(AccessList{.otherwise = AccessAction::deny});
+    while (list->rules.size() + scenario_.neighbors < scenario_.rules) {
+        Prefix to = Prefix::host(neighbor(random_() % 4096));
+        to.length -= random_() % 3 * 4;
+        const auto port = static_cast<std::uint16_t>(100 + random_() % 30'000);
+        list->rules.push_back({.action = AccessAction::deny,
+                               .protocol = random_() % 2 == 0 ? IpProtocol::tcp : IpProtocol::udp,
+                               .destination = to.network(),
+                               .destination_port = PortRange(port, port + random_() % 2 * 100)});
+    }
+    for (std::size_t index = 0; index < scenario_.neighbors; ++index) {
+        list->rules.push_back({.protocol = IpProtocol::udp, .destination = Prefix::host(neighbor(index))});
+    }
+    return std::make_shared<Guard>(list, Classifier::compile(list->rules).value(), scenario_.workers);
 }
 
 IpAddress TestBed::neighbor(std::size_t index) const {

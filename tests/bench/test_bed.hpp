@@ -20,6 +20,7 @@ struct Scenario {
     std::size_t routes = 0;  // random /24s or /48s, through the neighbours in turn; without any, packets are for those
     std::size_t flows = 256;
     std::size_t workers = 1;
+    std::size_t rules = 0;  // in the ingress interface's access list; each neighbour is allowed by one of the last
     std::size_t size = 64;  // of an IPv4 packet's Ethernet frame; IPv6 carries the same payload
 };
 
@@ -61,6 +62,7 @@ private:
     IpAddress neighbor(std::size_t index) const;
     void publish_neighbor(std::size_t index);
     void add_routes();
+    std::shared_ptr<const Guard> make_guard();
     Buffer frame_to(const IpAddress& destination, std::size_t flow) const;
 
     const Scenario scenario_;

@@ -1,4 +1,4 @@
 unit_tests += {'config': [
-  files('adapters_test.cpp', 'diagnostics_test.cpp', 'host_test.cpp', 'input_test.cpp', 'model_test.cpp',
+  files('access_test.cpp', 'adapters_test.cpp', 'diagnostics_test.cpp', 'host_test.cpp', 'input_test.cpp', 'model_test.cpp',
         'rping_test.cpp'),
   [config]]}

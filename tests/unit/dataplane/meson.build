@@ -1,5 +1,6 @@
 unit_tests += {'dataplane': [
   files(
+    'access_test.cpp',
     'capture_test.cpp',
     'device_test.cpp',
     'fabric_test.cpp',
