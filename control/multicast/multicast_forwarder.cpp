@@ -242,7 +242,9 @@ Intake::Need MulticastForwarder::need_of(const Part& part, const IpAddress& grou
     }
     for (const auto& route : std::ranges::equal_range(part.routes, group, {}, &GroupRoutes::Route::group)) {
         need.is_joined = true;
-        need.reported.add(interest_of(route));
+        if (!part.downstream) {  // where we are the router, and no host (RFC 4605 section 3)
+            need.reported.add(interest_of(route));
+        }
     }
     const Audience* const audience =
         part.upstream != nullptr ? audiences_->find(Audience::key_of(part.upstream->interface.id, group)) : nullptr;
@@ -270,7 +272,8 @@ void MulticastForwarder::publish(const Part& part) {
         const auto forwards = [&](Family family) {
             return !part.stands_by() && (!part.downstream || part.downstream->forwards(family));
         };
-        published->proxy = {part.upstream->interface.id, audiences_, {forwards(Family::ipv4), forwards(Family::ipv6)}};
+        published->proxy = GroupRoutes::Proxy{
+            part.upstream->interface.id, audiences_, {forwards(Family::ipv4), forwards(Family::ipv6)}};
     }
     network_.change_duties(part.interface.id, [&](Duties& duties) { duties.group_routes = published; });
 }

@@ -59,7 +59,10 @@ void GroupListener::join(const IpAddress& group, const IpAddress& source, Instan
 
 void GroupListener::leave(const IpAddress& group, const IpAddress& source, Instant now) {
     const auto known = groups_.find(group);
-    if (known != groups_.end() && known->second.sources.contains(source) && --known->second.sources[source] == 0) {
+    if (known == groups_.end() || !known->second.sources.contains(source)) {
+        return;
+    }
+    if (--known->second.sources.at(source) == 0) {
         known->second.sources.erase(source);
         announce_source(group, source, now);
     }

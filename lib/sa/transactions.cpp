@@ -1,7 +1,6 @@
 #include "lib/sa/transactions.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "lib/base/back_off.hpp"
 
@@ -56,15 +55,16 @@ Transactions::Actions Transactions::advance(Instant now) {
 /// Of the request that may be sent now.
 std::optional<Transactions::Priority> Transactions::next_priority() const {
     const auto& [urgent, bulk] = queues_;
-    if (open_.size() >= most_in_flight[0]) {
-        return std::nullopt;
+    constexpr std::size_t most_of_each = most_in_flight - kept_for_each;
+    const std::size_t open_bulk =
+        std::ranges::count_if(open_, [](const auto& open) { return open.second.priority == Priority::bulk; });
+    if (!urgent.empty() && open_.size() < most_in_flight && open_.size() - open_bulk < most_of_each) {
+        return Priority::urgent;
     }
-    const auto is_bulk = [](const auto& open) { return open.second.priority == Priority::bulk; };
-    const bool is_bulk_short = std::cmp_less(std::ranges::count_if(open_, is_bulk), least_bulk_in_flight);
-    if (!bulk.empty() && (is_bulk_short || (urgent.empty() && open_.size() < most_in_flight[1]))) {
+    if (!bulk.empty() && (open_bulk < kept_for_each || open_.size() < most_of_each)) {
         return Priority::bulk;
     }
-    return urgent.empty() ? std::nullopt : std::optional{Priority::urgent};
+    return std::nullopt;
 }
 
 tl::expected<Transactions::Actions, Drop> Transactions::receive(const Mad& mad) {

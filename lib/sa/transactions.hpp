@@ -31,10 +31,9 @@ public:
     using Action = std::variant<Send, Done>;
     using Actions = std::vector<Action>;
 
-    /// By priority: a request is sent only while fewer than this are open.
-    static constexpr std::array<std::size_t, 2> most_in_flight{32, 28};
-    /// Nor may joins, which hosts can cause, hold up every path query: this many go first.
-    static constexpr std::size_t least_bulk_in_flight = 4;
+    static constexpr std::size_t most_in_flight = 32;
+    /// Of those places, for each priority: hosts can cause joins as well as path queries.
+    static constexpr std::size_t kept_for_each = 4;
     static constexpr std::size_t most_queued = 65536;  // of each priority
     static constexpr unsigned attempts = 5;
 

@@ -152,8 +152,8 @@ def test_of_two_proxies_one_forwards_and_hands_over_when_it_stops(tree):
 def test_only_the_master_forwards_although_its_address_is_higher(tree, forwarding):
     group = GROUPS[4]
     for gateway, priority in (tree.first, 100), (tree.second, 200):
-        gateway.reload(forwarding, {"failover": {"main": {"interface": "eth0", "id": 1, "priority": priority,
-                                                          "addresses": {"eth0": f"{NEAR[0]}.254"}}}})
+        keys = {"interface": "eth0", "id": 1, "interval": "500ms", "addresses": {"eth0": f"{NEAR[0]}.254"}}
+        gateway.reload(forwarding, {"failover": {"main": keys | {"priority": priority}}})
     with listen(tree.far, group) as listener:
         for master, backup in (tree.second, tree.first), (tree.first, tree.second):
             if master is tree.first:

@@ -1,5 +1,4 @@
 """Multicast forwarding between scripted stations: every byte, every refusal, and what `explain` says of each."""
-import threading
 from ipaddress import ip_address
 
 import pytest
@@ -19,6 +18,7 @@ from harness.probes import explain
 from harness.roce import mgid
 from harness.site import Site, addresses, interface_facing
 from harness.waiting import wait_for_value, wait_until
+from scripted_site import ScriptedSite
 
 IS_INCLUDE, IS_EXCLUDE, TO_INCLUDE, TO_EXCLUDE, ALLOW, BLOCK = range(1, 7)
 REPORTS_TO = {4: "224.0.0.22", 6: "ff02::16"}
@@ -61,6 +61,8 @@ def proxy(shared_proxy):
     """With no listeners yet."""
     shared_proxy.gateway.reload()
     configure_proxy(shared_proxy)
+    shared_proxy.host.ping()
+    shared_proxy.host.wire.clear()  # of the last test's leaves
     return shared_proxy
 
 
@@ -431,28 +433,32 @@ def test_groups_are_capped_for_each_interface(proxy):
 
 def test_a_flood_of_reports_starves_neither_resolution_nor_forwarding(proxy):
     join(proxy, "ib0", DOWN[4])
-    peer, is_over = proxy.peers["vlan"], threading.Event()
-    frames = [bytes(peer.frame(report(peer, *((kind, group) for group in many_groups(0, 150))), REPORTS_TO[4]))
-              for kind in (TO_EXCLUDE, TO_INCLUDE)]
+    peer, before = proxy.peers["vlan"], proxy.gateway.drops()
+    flood = [bytes(peer.frame(report(peer, *((kind, group) for group in many_groups(0, 150))), REPORTS_TO[4]))
+             for kind in (TO_EXCLUDE, TO_INCLUDE)] * 400
 
-    def flood():
-        while not is_over.wait(0.01):
-            peer.wire.send(*frames * 20)
-
-    before = proxy.gateway.drops()
-    flooder = threading.Thread(target=flood)
-    flooder.start()
-    try:
-        wait_until(lambda: (proxy.gateway.drops() - before)["control_rate_limited"] > 500, "reports are refused")
-        for version in VERSIONS * 3:
-            proxy.newcomer("ipoib").resolve(version)
+    def is_limited():
+        for version in VERSIONS:
+            peer.wire.send(*flood)
+            proxy.host.resolve(version)
         send(proxy.host, packet := proxy.host.udp(DOWN[4]))
         proxy.node.expect(lambda seen: seen.data == forwarded(packet), "a copy")
-        join(proxy, "blue", UP[4])
-    finally:
-        is_over.set()
-        flooder.join()
+        return (proxy.gateway.drops() - before)["control_rate_limited"] > 4 * len(flood)
+
+    wait_until(is_limited, "the flood is limited")
     assert not {"control_ring_full", "command_ring_full"} & (proxy.gateway.drops() - before).keys()
+
+
+def test_joins_that_hosts_cause_do_not_starve_path_queries(lab):
+    """The administrator is too busy to answer joins, and a thousand would take minutes to be given up."""
+    site = ScriptedSite(lab).start(
+        "multicast-forwarding: {proxies: {upstream: ib0, downstream: eth0, max-groups: 1000}}")
+    with site.sa.silent("join"):
+        for start in range(0, 1000, 100):
+            send(site.host, report(site.host, *((TO_EXCLUDE, group) for group in many_groups(start, 100))))
+        wait_for_value(lambda: len(listened(site)), 1000)
+        for peer in site.new_peers(5):
+            site.reach(peer)
 
 
 def test_senders_cause_only_so_many_joins(lab):

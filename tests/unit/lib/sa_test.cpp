@@ -148,15 +148,17 @@ TEST_F(SaTransactions, JoinsLeaveRoomForPathQueries) {
     for (int count = 0; count < 1000; ++count) {
         submit(T::Priority::urgent);
     }
-    const auto joins = advance();
-    ASSERT_THAT(joins, SizeIs(32));
-    for (std::size_t count = 0; count <= T::least_bulk_in_flight; ++count) {
-        const T::Ticket query = submit();
-        EXPECT_TRUE(transactions.receive(answer_to(joins[count])));
-        const auto next = advance();
-        ASSERT_THAT(next, SizeIs(1));
-        EXPECT_EQ(next[0].mad.transaction.value() == query, count < T::least_bulk_in_flight);
+    ASSERT_THAT(advance(), SizeIs(28));
+    for (int count = 0; count < 4; ++count) {
+        submit();
     }
+    const T::Ticket query = submit();
+    const auto queries = advance();
+    ASSERT_THAT(queries, SizeIs(4));
+    EXPECT_THAT(transactions.receive(answer_to(queries[0])).value(), SizeIs(1));
+    const auto next = advance();
+    ASSERT_THAT(next, SizeIs(1));
+    EXPECT_EQ(next[0].mad.transaction.value(), query);
 }
 
 TEST_F(SaTransactions, RepeatsAreSpreadOutAndThenEverythingFails) {

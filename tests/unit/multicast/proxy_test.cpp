@@ -178,7 +178,7 @@ TEST_F(ListenersTest, AFloodOfLeavesCausesAQueryASecond) {
         report(Kind::leave);
         queries += after(10ms).size();
     }
-    EXPECT_EQ(queries, 10);
+    EXPECT_EQ(queries, 10U);
 }
 
 TEST_F(ListenersTest, SourcesComeAndGoOneByOne) {
@@ -284,7 +284,7 @@ TEST_F(SourceReportsTest, AFloodOfQueriesIsNotMultipliedByTheGroups) {
         listener.on_query(Family::ipv4, {}, now);
         reports += after(10ms).size();
     }
-    EXPECT_LT(reports, 10'000);
+    EXPECT_LT(reports, 10'000U);
 }
 
 }  // namespace
