@@ -20,6 +20,9 @@ void print_way(const Json& way) {
     head["route"] = without(way.at("route"), {"vrf", "active", "next_hops"});
     if (way.at("verdict") == "resolve") {
         head["description"] = "It is held while its next hop is resolved, and dropped as unresolved if that fails.";
+    } else if (way.at("verdict") == "search") {
+        head["description"] =
+            "It is held while its destination is sought on these links, and then goes where that answers.";
     } else if (way.at("verdict") == "by_flow") {
         head["description"] = "It depends on the flow: give --source, --protocol and the ports.";
     }

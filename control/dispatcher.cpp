@@ -1,5 +1,6 @@
 #include "control/dispatcher.hpp"
 
+#include "control/proxy/neighbor_proxy.hpp"
 #include "dataplane/capture/taps.hpp"
 #include "dataplane/dpdk/mbuf.hpp"
 #include "dataplane/fabric/ib_lab_port.hpp"
@@ -122,7 +123,9 @@ void Dispatcher::on_undeliverable(const event::Undeliverable& event) {
 
 void Dispatcher::on_miss(const event::Miss& miss) {
     const Destination& destination = miss.destination;
-    if (destination.is_group()) {
+    if (destination.is_sought()) {
+        network_.roles().get<NeighborProxy>().on_miss(destination, miss.is_from_scan);
+    } else if (destination.is_group()) {
         interfaces_[destination.interface()].link->on_group_miss(destination);
     } else if (dataplane_.tables().endpoints.find(destination) != nullptr ||
                !interfaces_.contains(destination.interface())) {

@@ -8,12 +8,15 @@
 #include "control/failover/failover.hpp"
 #include "control/multicast/multicast_forwarder.hpp"
 #include "control/network.hpp"
+#include "control/proxy/neighbor_proxy.hpp"
 
 namespace isthmus {
 
-// Failover comes first, as the others keep quiet on an interface that stands by.
+// Failover comes first, as the others keep quiet on an interface that stands by. The neighbour proxy reads
+// MLD reports before another role takes them.
 Roles::Roles(const Services& services, Network& network) {
     roles_.push_back(std::make_unique<Failover>(services, network));
+    roles_.push_back(std::make_unique<NeighborProxy>(services, network));
     roles_.push_back(std::make_unique<AccessLists>(network));
     roles_.push_back(std::make_unique<DhcpRelay>(services, network));
     roles_.push_back(std::make_unique<RouterAdvertising>(services.loop, network.interfaces()));

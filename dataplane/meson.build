@@ -42,6 +42,7 @@ dataplane = declare_dependency(
       'ip/ip_local.cpp',
       'ip/ip_multicast.cpp',
       'ip/ip_output.cpp',
+      'ip/proxy_requests.cpp',
       'ip/reassembly.cpp',
       'ip/spreader.cpp',
       'ip/vrrp_input.cpp',

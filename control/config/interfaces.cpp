@@ -219,6 +219,7 @@ std::vector<Key<InterfaceDraft, Interface>> all_keys() {
         {"link-local", read_link_local, print_link_local},
         {"addresses", read_addresses, [](Printer& out, const Interface& interface) { out.list(interface.addresses); }},
         {"neighbors", read_neighbors, [](Printer& out, const Interface& interface) { out.put(interface.neighbors); }},
+        {"neighbor-proxy", read_neighbor_proxy, print_neighbor_proxy},
         {"multicast", read_multicast, [](Printer& out, const Interface& interface) { out.list(interface.multicast); }},
         {"host-interface", read_host_interface, print_host_interface},
         {"access", read_access, print_access},

@@ -19,6 +19,7 @@ config = declare_dependency(
       'metrics.cpp',
       'multicast_forwarding.cpp',
       'names.cpp',
+      'neighbor_proxy.cpp',
       'neighbors.cpp',
       'ports.cpp',
       'printer.cpp',

@@ -111,6 +111,12 @@ const InterfaceDraft* find_interface(const Via& via, std::size_t vrf, const Draf
         return nullptr;
     }
     if (const auto index = root.vrfs[vrf].subnets.find(via.address)) {
+        if (is_in_shared_subnet(via.address, root.interfaces[*index])) {
+            via.place.error(
+                "next hop {} is in a subnet that several interfaces share, so the route needs an 'interface'",
+                to_string(via.address));
+            return nullptr;
+        }
         return &root.interfaces[*index];
     }
     if (root.interface_names.is_complete() && !root.subnets_of_unknown_vrf.find(via.address)) {

@@ -19,6 +19,11 @@ bool manages_link(const IpPacket& packet) {
     return packet.family() == Family::ipv4 ? type == 5 : (type >= 130 && type <= 137) || type == 143;
 }
 
+/// The kernel knows nothing of a shared subnet's sides, so routing has to find the host.
+bool may_be_on_other_side(const Interface& interface, const IpPacket& packet) {
+    return interface.duties.proxies_neighbors && !packet.destination.is_link_local() && !packet.source.is_link_local();
+}
+
 }  // namespace
 
 HostInterface* HostStack::find(InterfaceId interface) const {
@@ -40,7 +45,7 @@ const HostInterface* HostStack::holder_of(const Interface& interface, const IpAd
         return holder_on(interface.id);
     }
     const RouteTable& routes = services_.tables.vrfs[interface.vrf];
-    const NextHopGroup* const route = address.is_ipv4() ? routes.find(address.ipv4()) : routes.find(address);
+    const NextHopGroup* const route = routes.find_either(address);
     return route != nullptr && route->kind == NextHopGroup::Kind::local ? holder_on(route->hops.front().interface)
                                                                         : nullptr;
 }
@@ -120,7 +125,7 @@ std::optional<Drop> HostStack::send(const Interface& interface, const IpPacket& 
         }
     } else if (!to.is_unicast()) {
         return Drop::ip_bad_destination;
-    } else if (interface.is_on_link(to)) {
+    } else if (interface.is_on_link(to) && !may_be_on_other_side(interface, packet)) {
         services_.channel.deliver(Destination::neighbor(interface.id, to), type, packet.whole);
     } else if (packet.source.is_link_local()) {
         return Drop::beyond_scope;

@@ -11,6 +11,12 @@ namespace {
 constexpr Duration refusal_cost = std::chrono::milliseconds{1};
 constexpr unsigned refusal_burst = 50;
 
+/// In a subnet that several interfaces share, a stranger may be on any of them, and routing has to find it.
+bool is_neighbor(const Neighbors& neighbors, const Interface& interface, const IpAddress& address) {
+    return interface.is_on_link(address) &&
+           (!interface.duties.proxies_neighbors || address.is_link_local() || neighbors.find({interface.id, address}));
+}
+
 }  // namespace
 
 std::optional<Drop> Host::receive(const Ingress& ingress, const IpPacket& packet) {
@@ -99,7 +105,7 @@ void Host::reply(const Ingress& ingress, const IpAddress& to, Bytes packet) {
         send_back(ingress, to, packet);
         return;
     }
-    const std::uint16_t link_mtu = ingress.interface.is_on_link(to) ? mtu_towards(ingress, to) : 0;
+    const std::uint16_t link_mtu = is_neighbor(neighbors_, ingress.interface, to) ? mtu_towards(ingress, to) : 0;
     for (const Buffer& fragment : fragment_ipv6(packet, std::max(link_mtu, ipv6_minimum_mtu), ++identification_)) {
         send_back(ingress, to, fragment);
     }
@@ -119,7 +125,7 @@ std::optional<Station> Host::next_station(const Interface& interface, const IpAd
         return neighbors_.find({interface.id, to});
     }
     const RouteTable& routes = tables_.vrfs[interface.vrf];
-    const NextHopGroup* const route = to.is_ipv4() ? routes.find(to.ipv4()) : routes.find(to);
+    const NextHopGroup* const route = routes.find_either(to);
     for (const NextHop& hop : route != nullptr ? route->hops : std::vector<NextHop>{}) {
         if (hop.interface == interface.id) {
             return neighbors_.find({interface.id, hop.via.value_or(to)});
@@ -135,7 +141,7 @@ void Host::send_back(const Ingress& ingress, const IpAddress& to, Bytes packet) 
     const auto known = next_station(interface, to);
     if (known && known->entry != ingress.entry && interface.link->reaches({known->address, ingress.entry})) {
         interface.link->send_to({known->address, ingress.entry}, type, packet);
-    } else if (interface.is_on_link(to)) {
+    } else if (is_neighbor(neighbors_, interface, to)) {
         channel_.deliver(Destination::neighbor(interface.id, to), type, packet);
     } else {
         channel_.route(interface.id, type, packet);

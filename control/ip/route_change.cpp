@@ -25,7 +25,8 @@ RouteChange::RouteChange(const Routes::Table& table, const Blueprint& blueprint,
     std::vector<bool> is_present(blueprint.routes.size());
     for (auto route = table.begin(); route != table.end(); ++route) {
         const auto& [key, present] = *route;
-        if (present.type == RouteType::virtual_address || present.type == RouteType::learned) {
+        if (present.type == RouteType::virtual_address || present.type == RouteType::learned ||
+            present.type == RouteType::shared || present.type == RouteType::proxied) {
             continue;
         }
         std::span<const Blueprint::Route>& wanted = wanted_in[key.vrf];

@@ -112,8 +112,9 @@ void Routes::select(Iterator first) {
     };
     const auto rank = [&](const auto& candidate) {
         const Route& route = candidate.second;
-        const bool forwards = route.type >= Type::connected;
-        return std::tuple{forwards, forwards && is_dead(route), route.metric, route.type};
+        const bool forwards = route.type >= Type::shared;
+        // What the wire says about a host counts for less than any route to it.
+        return std::tuple{forwards, forwards && is_dead(route), route.type == Type::proxied, route.metric, route.type};
     };
     const auto best = std::ranges::min_element(first, last, {}, rank);
     NextHopGroup usable = *best->second.hops;

@@ -14,6 +14,7 @@
 #include "control/management/request_fields.hpp"
 #include "control/management/rping_requests.hpp"
 #include "control/multicast/topics.hpp"
+#include "control/proxy/proxy_status.hpp"
 #include "control/reload/reloader.hpp"
 #include "lib/base/format.hpp"
 #include "lib/base/text.hpp"
@@ -38,6 +39,7 @@ constexpr std::array topics{
     Topic{"gids", whole<list_gids>},
     Topic{"routes", list_routes},
     Topic{"neighbors", list_neighbors},
+    Topic{"neighbor-proxy", list_neighbor_proxy},
     Topic{"multicast", list_groups},
     Topic{"multicast-routes", list_multicast_routes},
     Topic{"multicast-queriers", list_multicast_queriers},

@@ -15,6 +15,7 @@
 #include "control/infiniband/fabric_administrator.hpp"
 #include "control/ipoib/ipoib_link.hpp"
 #include "control/multicast/metrics.hpp"
+#include "control/proxy/proxy_status.hpp"
 #include "control/reload/reloader.hpp"
 #include "control/statistics.hpp"
 #include "control/version.hpp"
@@ -333,6 +334,7 @@ std::span<const MetricFamily> metric_families() {
                  router_advertisement_families(),
                  failover_families(),
                  multicast_families(),
+                 neighbor_proxy_families(),
              }) {
             joined.insert(joined.end(), part.begin(), part.end());
         }

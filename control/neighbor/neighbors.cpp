@@ -50,7 +50,12 @@ void Neighbors::apply(const NeighborCache::Actions& actions) {
         [&](const NeighborCache::Install& found) {
             interfaces_[found.key.interface].link->install(found.key.address, found.station);
         },
-        [&](const NeighborCache::Withdraw& lost) { interfaces_[lost.key.interface].link->withdraw(lost.key.address); },
+        [&](const NeighborCache::Withdraw& lost) {
+            if (on_withdraw) {
+                on_withdraw(lost.key);
+            }
+            interfaces_[lost.key.interface].link->withdraw(lost.key.address);
+        },
     };
     for (const NeighborCache::Action& action : actions) {
         std::visit(carry_out, action);
@@ -68,13 +73,16 @@ void Neighbors::solicit(const NeighborCache::Solicit& request) const {
     }
     const IpAddress group = target.is_ipv4() ? IpAddress::from_ipv4(0xffffffff) : solicited_node_group(target);
     const EtherType type = target.is_ipv4() ? EtherType::arp : EtherType::ipv6;
+    const ProxyMark mark = interface.duties.proxies_neighbors ? ProxyMark::gateway : ProxyMark::none;
     for (const Station& own : interface.link->stations()) {
-        const Buffer packet = target.is_ipv4()
-                                  ? build_arp({.sender_link = own.address, .sender = *source, .target = target})
-                                  : build_discovery({.source = *source,
-                                                     .destination = request.station ? target : group,
-                                                     .target = target,
-                                                     .link = own.address});
+        const Buffer packet =
+            target.is_ipv4()
+                ? build_arp({.sender_link = own.address, .sender = *source, .target = target, .mark = mark})
+                : build_discovery({.source = *source,
+                                   .destination = request.station ? target : group,
+                                   .target = target,
+                                   .link = own.address,
+                                   .mark = mark});
         if (!request.station) {
             interface.link->send_to_group(own.entry, group, type, packet);
         } else if (request.station->entry == own.entry) {

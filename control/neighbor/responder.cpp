@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "control/log.hpp"
+#include "control/role.hpp"
 #include "lib/neighbor/arp.hpp"
 #include "lib/neighbor/discovery.hpp"
+#include "lib/neighbor/message.hpp"
 
 namespace isthmus {
 namespace {
@@ -40,6 +42,9 @@ std::optional<Drop> Responder::on_arp(const Ingress& ingress, Bytes packet) {
         return on_own_address(ingress, arp->sender, sender.address);
     }
     interface.link->on_heard(sender, ingress.source_lid);
+    if (const Reception reception = roles_.hear(ingress, message_of(*arp)); reception.is_taken) {
+        return reception.drop;
+    }
     const bool is_request = arp->operation == Arp::Operation::request;
     const bool asks_for_us = is_request && interface.owns(arp->target);
     const bool known = neighbors_.hear({interface.id, arp->sender},
@@ -67,6 +72,9 @@ std::optional<Drop> Responder::on_discovery(const Ingress& ingress, const IpPack
     }
     if (sender) {
         interface.link->on_heard(*sender, ingress.source_lid);
+    }
+    if (const Reception reception = roles_.hear(ingress, message_of(*message)); reception.is_taken) {
+        return reception.drop;
     }
     if (message->type == Discovery::Type::solicitation) {
         return on_solicitation(ingress, *own, *message);

@@ -1,5 +1,7 @@
 #include "control/probe/pinger.hpp"
 
+#include <algorithm>
+
 #include "lib/base/format.hpp"
 #include "lib/base/random.hpp"
 
@@ -26,15 +28,26 @@ void mark_not_sent(Pinger::Outcome& outcome, Drop reason, const Way::Hop* hop) {
 }
 
 // A worker fragments IPv4. Only the source may fragment IPv6, before it knows the endpoint if need be.
-std::vector<Buffer> packets_for(const ping::Echo& echo, const Way::Hop& hop) {
+std::vector<Buffer> packets_for(const ping::Echo& echo, const Way& way) {
     Buffer request = ping::build_request(echo);
     if (echo.destination.is_ipv4() || echo.dont_fragment) {
         return {std::move(request)};
     }
+    if (!way.chosen) {
+        return fragment_ipv6(request, ipv6_minimum_mtu, echo.token);
+    }
+    const Way::Hop& hop = way.hops[*way.chosen];
     const std::uint16_t mtu = hop.fate.verdict == Verdict::forward ? hop.mtu : hop.interface->link->safe_mtu();
     // We keep no path MTUs, so fragments that pass a router have the size that is sure to get through.
     const bool needs_minimum = mtu < ipv6_minimum_mtu || (hop.via && request.size() > mtu);
     return fragment_ipv6(request, needs_minimum ? ipv6_minimum_mtu : mtu, echo.token);
+}
+
+/// A packet whose destination is sought is routed as if from this interface. Every side is open to an Ethernet one.
+InterfaceId start_of_search(const Way& way) {
+    return std::ranges::min(way.hops, {},
+                            [](const Way::Hop& hop) { return hop.interface->link->type() == LinkType::ipoib; })
+        .interface->id;
 }
 
 }  // namespace
@@ -52,8 +65,8 @@ Result<> Pinger::send(const Question& question, Duration patience, Report report
     }
     const Way::Hop* const hop = way->chosen ? &way->hops[*way->chosen] : nullptr;
     Outcome outcome{.interface = hop != nullptr ? hop->interface->name : "", .source = way->source};
-    if (hop == nullptr || way->fate.reason) {
-        mark_not_sent(outcome, way->fate.reason.value(), hop);
+    if (way->fate.reason) {
+        mark_not_sent(outcome, *way->fate.reason, hop);
         report(outcome);
         return {};
     }
@@ -64,13 +77,17 @@ Result<> Pinger::send(const Question& question, Duration patience, Report report
         return fail("{} probes are waiting for their replies, which is the limit; try again", most_open);
     }
     const ping::Echo echo{*way->source, question.destination, next_token_++, question.size, question.dont_fragment};
-    const std::vector<Buffer> packets = packets_for(echo, *hop);
+    const std::vector<Buffer> packets = packets_for(echo, *way);
     const Instant now = EventLoop::now();
+    const EtherType type = ether_type_of(echo.destination.family());
     for (const Buffer& packet : packets) {
-        services_.channel.deliver(Destination::neighbor(hop->interface->id, hop->neighbor),
-                                  ether_type_of(echo.destination.family()), packet);
+        if (hop != nullptr) {
+            services_.channel.deliver(Destination::neighbor(hop->interface->id, hop->neighbor), type, packet);
+        } else {
+            services_.channel.route(start_of_search(*way), type, packet);
+        }
     }
-    open_.emplace(echo.token, Probe{question, echo, way->vrf, way->fate.verdict == Verdict::resolve, now,
+    open_.emplace(echo.token, Probe{question, echo, way->vrf, way->fate.verdict != Verdict::forward, now,
                                     std::move(outcome), std::move(report)});
     deadlines_.set(echo.token, now + patience);
     timer_.fire_at(deadlines_.earliest());
@@ -110,6 +127,9 @@ void Pinger::expire() {
 // Workers say nothing when they drop a packet of the gateway's own, but the tables show whether it can have left.
 void Pinger::find_cause(Probe& probe) const {
     const auto way = find_way(services_.tables, network_, probe.question);
+    if (way && way->fate.verdict == Verdict::search) {
+        mark_not_sent(probe.outcome, Drop::unresolved, nullptr);
+    }
     if (!way || !way->chosen) {
         return;
     }

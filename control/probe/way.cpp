@@ -55,10 +55,6 @@ std::uint32_t hash_flow(const Question& question) {
     return flow_hash(ether_type_of(question.destination.family()), imagine_packet(question));
 }
 
-const NextHopGroup* find_in(const RouteTable& table, const IpAddress& address) {
-    return address.is_ipv4() ? table.find(address.ipv4()) : table.find(address);
-}
-
 class Finder {
 public:
     Finder(const Tables& tables, const Network& network, const Question& question)
@@ -76,6 +72,7 @@ private:
     const NextHopGroup* look_up();
     const NextHopGroup* look_up_through_egress();
     Fate forward(std::span<const NextHop> hops);
+    Fate search(std::span<const NextHop> sides);
     Way::Hop follow(const NextHop& next) const;
 
     auto routes_of_length(int length) const {
@@ -103,8 +100,8 @@ Result<Way> Finder::find() {
     if (!early || to_.is_link_local()) {
         way_.fate = screen(way_.fate);
     }
-    if (ingress_ == nullptr && !way_.source && way_.chosen) {
-        way_.source = network_.interfaces().source_for(*way_.hops[*way_.chosen].interface, to_);
+    if (ingress_ == nullptr && !way_.source && !way_.hops.empty()) {
+        way_.source = network_.interfaces().source_for(*way_.hops[way_.chosen.value_or(0)].interface, to_);
     }
     return way_;
 }
@@ -201,7 +198,7 @@ Fate Finder::screen(const Fate& beyond) {
     const Guard& guard = *from->duties.guard;
     const std::optional<IpAddress>& source = question_.source;
     if (source && classify(*source) != AddressKind::link_local &&
-        !guard.accepts_source(find_in(*from->routes, *source), ingress_->id)) {
+        !guard.accepts_source(from->routes->find_either(*source), ingress_->id)) {
         way_.access_rule = guard.name_of(guard.by_reverse_path());
         return dropped(Drop::reverse_path);
     }
@@ -246,13 +243,19 @@ Fate Finder::route() {
                                 classify(question_.source.value_or(to_)) == AddressKind::link_local)) {
         return dropped(Drop::beyond_scope);
     }
-    return forward(group->hops);
+    return group->kind == NextHopGroup::Kind::search ? search(group->hops) : forward(group->hops);
+}
+
+/// Each hop says what becomes of the packet if its destination is found there.
+Fate Finder::search(std::span<const NextHop> sides) {
+    std::ranges::transform(sides, std::back_inserter(way_.hops), [&](const NextHop& side) { return follow(side); });
+    return {Verdict::search};
 }
 
 // The workers' table decides. It keeps no prefixes, so the route that put the group there is looked for afterwards.
 const NextHopGroup* Finder::look_up() {
     const RouteTable& table = ingress_ != nullptr ? *tables_.interface(ingress_->id).routes : tables_.vrfs.at(way_.vrf);
-    const NextHopGroup* const group = find_in(table, to_);
+    const NextHopGroup* const group = table.find_either(to_);
     for (int length = Prefix::host(to_).length; group != nullptr && length >= 0; --length) {
         for (const auto& [key, route] : routes_of_length(length)) {
             if (route.published == group) {

@@ -44,7 +44,7 @@ bool Guard::accepts_source(const NextHopGroup* back, InterfaceId ingress) const 
     if (list_->reverse_path == ReversePath::off) {
         return true;
     }
-    return back != nullptr && back->kind == NextHopGroup::Kind::forward &&
+    return back != nullptr && (back->kind == NextHopGroup::Kind::forward || back->kind == NextHopGroup::Kind::search) &&
            (list_->reverse_path == ReversePath::loose ||
             std::ranges::find(back->hops, ingress, &NextHop::interface) != back->hops.end());
 }

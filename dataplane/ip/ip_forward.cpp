@@ -9,7 +9,12 @@
 namespace isthmus {
 namespace {
 
-/// Ends a packet that has no next hop, or may not be forwarded at all.
+IpAddress destination_of(const Packet& packet) {
+    return packet.type == EtherType::ipv4 ? IpAddress::from_ipv4(data_of<Ipv4Header>(packet.mbuf)->destination)
+                                          : data_of<Ipv6Header>(packet.mbuf)->destination;
+}
+
+/// Takes a packet that has no next hop, or none yet, or may not be forwarded at all.
 [[gnu::cold, gnu::noinline]] void terminate(Worker& worker, const Packet& packet, const InterfaceState& ingress,
                                             const NextHopGroup* route) {
     const bool transit = packet.origin != Origin::local;
@@ -25,7 +30,9 @@ namespace {
         worker.reject(packet, Drop::route_unreachable, IcmpError::host_unreachable);
     } else if (route->kind == NextHopGroup::Kind::prohibit) {
         worker.reject(packet, Drop::route_prohibit, IcmpError::prohibited);
-    } else if (route->kind != NextHopGroup::Kind::forward) {
+    } else if (route->kind == NextHopGroup::Kind::search && !packet.link_scoped) {
+        worker.holds().hold(Destination::sought(ingress.vrf, destination_of(packet)), packet);
+    } else if (route->kind != NextHopGroup::Kind::forward && route->kind != NextHopGroup::Kind::search) {
         worker.drop(packet.mbuf, Drop::not_forwarded);
     } else if (packet.type == EtherType::ipv6) {
         worker.reject(packet, Drop::beyond_scope, IcmpError::beyond_scope);

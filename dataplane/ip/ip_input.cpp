@@ -1,3 +1,4 @@
+#include "dataplane/ip/proxy_requests.hpp"
 #include "dataplane/ip/stages.hpp"
 #include "dataplane/ip/vrrp_input.hpp"
 #include "dataplane/worker/worker.hpp"
@@ -98,7 +99,13 @@ std::span<Packet> input_like_first(Worker& worker, std::span<Packet> packets, st
     }
     worker.traffic(interface).received.add(packets.size() - others.size(), bytes);
     std::span all = admitted.finish();
-    if (const InterfaceState& ingress = worker.tables().interface(interface); ingress.duties.guard && !all.empty()) {
+    const InterfaceState& ingress = worker.tables().interface(interface);
+    if constexpr (std::is_same_v<Header, Ipv6Header>) {
+        if (ingress.duties.proxies_neighbors) [[unlikely]] {
+            all = take_solicitations(worker, all);
+        }
+    }
+    if (ingress.duties.guard && !all.empty()) {
         all = ip_access(worker, ingress, all);
     }
     if (!all.empty()) {
@@ -110,7 +117,7 @@ std::span<Packet> input_like_first(Worker& worker, std::span<Packet> packets, st
 [[gnu::cold]] void input_unroutable(Worker& worker, const Packet& packet) {
     worker.traffic(packet.interface).received.add(1, packet.mbuf->pkt_len);
     if (packet.type == EtherType::arp) {
-        worker.punt(EventClass::resolution, event::Arrived{packet}, packet.mbuf);
+        worker.punt(class_of_resolution(worker, packet), event::Arrived{packet}, packet.mbuf);
     } else {
         worker.drop(packet.mbuf, packet.type == EtherType::ipv6 ? Drop::ipv6_disabled : Drop::unknown_ether_type);
     }

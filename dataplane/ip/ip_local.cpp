@@ -1,3 +1,4 @@
+#include "dataplane/ip/proxy_requests.hpp"
 #include "dataplane/ip/stages.hpp"
 #include "dataplane/worker/worker.hpp"
 #include "lib/dhcp/relaying.hpp"
@@ -19,11 +20,11 @@ bool is_routing_protocol(const IpPacket& ip) {
            (ip.protocol == IpProtocol::udp && (to == 3784 || to == 4784));
 }
 
-EventClass class_of(const Packet& packet) {
+EventClass class_of(const Worker& worker, const Packet& packet) {
     // A chain does not parse from its first segment, and none of the other classes is that long.
     const auto ip = parse_ip(head_of(packet.mbuf));
     if (ip && is_discovery(*ip)) {
-        return EventClass::resolution;
+        return class_of_resolution(worker, packet);
     }
     if (ip && is_router_solicitation(*ip)) {
         return EventClass::router_solicitation;
@@ -43,7 +44,7 @@ EventClass class_of(const Packet& packet) {
 }  // namespace
 
 void ip_local(Worker& worker, const Packet& packet) {
-    const EventClass event_class = class_of(packet);
+    const EventClass event_class = class_of(worker, packet);
     const event::Arrived arrived{packet};
     // Keepalives need a class that no ping or file copy can exhaust. A flood of updates shares the common one.
     if (event_class != EventClass::routing) {

@@ -71,6 +71,16 @@ void replicate(Worker& worker, const Packet& packet, std::span<const GroupCopy> 
     }
 }
 
+/// The side of a source in a shared subnet is not known until somebody looks for it.
+void seek_source(Worker& worker, InterfaceId interface, const IpAddress& source) {
+    const InterfaceState& ingress = worker.tables().interface(interface);
+    if (const NextHopGroup* const route = ingress.routes->find_either(source);
+        route != nullptr && route->kind == NextHopGroup::Kind::search) {
+        std::ignore =
+            worker.tell_control(EventClass::miss, event::Miss{Destination::sought(ingress.vrf, source), true});
+    }
+}
+
 template <class Header>
 bool forward(Worker& worker, Packet packet, const GroupRoutes& routes) {
     const Header& ip = *data_of<Header>(packet.mbuf);
@@ -83,6 +93,9 @@ bool forward(Worker& worker, Packet packet, const GroupRoutes& routes) {
     }
     Burst<GroupCopy> copies;
     if (const auto refusal = choose_copies(worker.tables(), routes, about, copies)) {
+        if (refusal == Drop::wrong_ingress) {
+            seek_source(worker, packet.interface, ip.source_address());
+        }
         worker.drop(packet.mbuf, *refusal);
         return true;
     }

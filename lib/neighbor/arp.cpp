@@ -30,14 +30,17 @@ std::optional<Arp> parse_arp(Bytes packet, LinkType link) {
     }
     const auto header = load<ArpHeader>(packet.data());
     const std::uint8_t* const sender = packet.data() + sizeof header;
-    const Arp arp{.operation = Arp::Operation{header.operation.value()},
-                  .sender_link = read_link_address(link, sender),
-                  .sender = IpAddress::from_ipv4(load<Be32>(sender + link_size)),
-                  .target = IpAddress::from_ipv4(load<Be32>(sender + party_size + link_size))};
+    Arp arp{.operation = Arp::Operation{header.operation.value()},
+            .sender_link = read_link_address(link, sender),
+            .sender = IpAddress::from_ipv4(load<Be32>(sender + link_size)),
+            .target = IpAddress::from_ipv4(load<Be32>(sender + party_size + link_size))};
     const bool known_form =
         header == header_for(link, Arp::Operation::request) || header == header_for(link, Arp::Operation::reply);
     if (!known_form || !is_unicast(arp.sender_link) || !(arp.sender.is_unicast() || arp.sender.is_unspecified())) {
         return std::nullopt;
+    }
+    if (arp.operation == Arp::Operation::request) {
+        arp.mark = mark_in({sender + party_size, link_size});
     }
     return arp;
 }
@@ -50,6 +53,9 @@ Buffer build_arp(const Arp& arp) {
     append(packet, arp.sender.wire());
     if (arp.target_link) {
         append(packet, wire_bytes(*arp.target_link));
+    } else if (arp.mark != ProxyMark::none) {
+        packet.resize(packet.size() + address_size(link) - sizeof(ProxyMarkBytes));
+        append(packet, wire_form(arp.mark));
     } else {
         packet.resize(packet.size() + address_size(link));
     }

@@ -18,6 +18,7 @@ struct DiscoveryHeader {
 constexpr std::uint8_t router_flag = 0x80;
 constexpr std::uint8_t solicited_flag = 0x40;
 constexpr std::uint8_t override_flag = 0x20;
+constexpr std::uint8_t nonce_option = 14;
 
 DiscoveryOption link_option_of(Discovery::Type type) {
     return type == Discovery::Type::solicitation ? DiscoveryOption::source_link : DiscoveryOption::target_link;
@@ -73,7 +74,8 @@ std::optional<Discovery> parse_discovery(const IpPacket& packet, LinkType link) 
                       .target = header->target,
                       .router = (header->flags & router_flag) != 0,
                       .solicited = (header->flags & solicited_flag) != 0,
-                      .overrides = (header->flags & override_flag) != 0};
+                      .overrides = (header->flags & override_flag) != 0,
+                      .mark = mark_in(packet.payload.subspan(sizeof *header))};  // its option is the last
     if (!read_link_option(packet.payload.subspan(sizeof *header), link_option_of(message.type), link, message.link) ||
         !has_valid_addresses(message)) {
         return std::nullopt;
@@ -88,6 +90,10 @@ Buffer build_discovery(const Discovery& message) {
     Buffer body(bytes_of(header).begin(), bytes_of(header).end());
     if (message.link) {
         append_link_option(body, link_option_of(message.type), *message.link);
+    }
+    if (message.mark != ProxyMark::none) {
+        body.insert(body.end(), {nonce_option, 1});
+        append(body, wire_form(message.mark));
     }
     return build_discovery_packet(message.source, message.destination, body);
 }

@@ -75,6 +75,12 @@ interfaces:
       other-config: false
       advertise-mtu: true
       dns-servers: ["2001:db8::53"]
+  flat0:
+    port: lan
+    vlan: 20
+    addresses: ["2001:db8:20::1/64"]
+    neighbor-proxy: {max-hosts: 100, max-groups: 100, listen-for: ["2001:db8:20::100/120"], answer-gateways: false}
+  flat1: {port: lan, vlan: 21, addresses: ["2001:db8:20::2/64"], neighbor-proxy: true}
 failover:
   main:
     interface: eth0

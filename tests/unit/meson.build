@@ -11,6 +11,7 @@ subdir('failover')
 subdir('lib')
 subdir('multicast')
 subdir('probe')
+subdir('proxy')
 subdir('rping')
 
 unit_programs = []
