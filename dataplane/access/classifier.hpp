@@ -41,7 +41,8 @@ public:
             return false;
         }
         key.kind = code | state_of(reinterpret_cast<const std::uint8_t*>(&ip + 1));
-        std::memcpy(&key.source, &ip.source, sizeof key - offsetof(AccessKey<Header>, source));
+        constexpr std::size_t start = offsetof(AccessKey<Header>, source);  // the rest lies as in the packet
+        std::memcpy(reinterpret_cast<std::uint8_t*>(&key) + start, &ip.source, sizeof key - start);
         return true;
     }
 
