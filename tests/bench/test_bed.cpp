@@ -79,7 +79,12 @@ TestBed::TestBed(const Scenario& scenario)
     for (const InterfaceId id : {ingress, egress}) {
         const bool is_ipoib = scenario.job == (id == ingress ? Job::decap : Job::encap);
         const Duties duties{.guard = id == ingress && scenario.rules != 0 ? make_guard() : nullptr};
-        tables.publish(id, {&tables.vrfs[0], 2044, true, true, is_ipoib, {}, duties});
+        tables.publish(id, {.routes = &tables.vrfs[0],
+                            .mtu = 2044,
+                            .ipv6 = true,
+                            .forwards = true,
+                            .is_ipoib = is_ipoib,
+                            .duties = duties});
     }
     source_.bind({{}, mac(1), ingress});
     insist(queue_pair_->configure({default_pkey, qkey, 2048, {entry_}}));
