@@ -37,6 +37,20 @@ groups:
         annotations:
           summary: "Interface {{ $labels.interface }} is down. `isthmus show interfaces` says why."
 
+      # A drain that is forgotten leaves the other gateway without a backup.
+      - alert: IsthmusFailoverUnavailable
+        expr: isthmus_failover_state{state=~"fault|drained"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Failover group {{ $labels.group }} is in state {{ $labels.state }}. Run `isthmus show failover`."
+
+      - alert: IsthmusFailoverFlapping
+        expr: increase(isthmus_failover_takeovers_total[15m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "Failover group {{ $labels.group }} keeps changing its master. Read both gateways' logs."
+
       - alert: IsthmusSubnetAdministratorSilent
         expr: isthmus_sa_silent == 1
         for: 1m

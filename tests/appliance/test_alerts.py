@@ -8,6 +8,7 @@ from harness.environment import ROOT, run
 RULES_PATH = ROOT / "configs/prometheus/alerts.yaml"
 RULES = {rule["alert"]: rule for rule in yaml.safe_load(RULES_PATH.read_text())["groups"][0]["rules"]}
 PORT, INTERFACE, WORKER = {"port": "fabric"}, {"interface": "ib0"}, {"worker": "0"}
+GROUP, DRAINED = {"group": "main"}, {"group": "main", "state": "drained"}
 DROPS = "isthmus_dropped_packets_total"
 
 # For each alert: its labels, and its series, each with its values on a sick and on a healthy gateway, one a minute.
@@ -18,6 +19,9 @@ CASES = {
     "IsthmusPortDown": (PORT, [("isthmus_port_up", PORT, "0x30", "1x30")]),
     "IsthmusInterfaceDown": (INTERFACE | PORT, [("isthmus_interface_up", INTERFACE | PORT, "0x30", "0x30"),
                                                 ("isthmus_port_up", PORT, "1x30", "0x30")]),
+    "IsthmusFailoverUnavailable": (DRAINED, [("isthmus_failover_state", DRAINED, "1x30", "0x25 1x4"),
+                                             ("isthmus_failover_state", GROUP | {"state": "backup"}, "0x30", "1x30")]),
+    "IsthmusFailoverFlapping": (GROUP, [("isthmus_failover_takeovers_total", GROUP, "0+1x30", "9x20 10x4 11x4")]),
     "IsthmusSubnetAdministratorSilent": (PORT, [("isthmus_sa_silent", PORT, "1x30", "0x30")]),
     "IsthmusSubnetAdministratorSlow": (PORT, [
         ("isthmus_sa_latency_seconds_bucket", PORT | {"le": "0.5"}, "0+80x30", "0+95x30"),
