@@ -16,6 +16,14 @@ bool is_for_dhcp_relay(Worker& worker, const Packet& packet) {
     return ip && ip->destination.is_limited_broadcast() && dhcp::is_for_server_port(*ip) && !ip->is_fragment;
 }
 
+/// OSPF goes on to the machine, so the access list applies. It may stand behind extension headers.
+void receive_from_group(Worker& worker, const Packet& packet) {
+    const auto ip = parse_ip_head(head_of(packet.mbuf));
+    if ((ip && ip->protocol != IpProtocol::ospf) || ip_access(worker, packet)) {
+        ip_local(worker, packet);
+    }
+}
+
 /// Takes the packets whose addresses are not both ordinary. True if this one still goes on to routing.
 bool admit_special(Worker& worker, Packet& packet, AddressKind source, AddressKind destination, IpProtocol protocol) {
     using enum AddressKind;
@@ -32,7 +40,7 @@ bool admit_special(Worker& worker, Packet& packet, AddressKind source, AddressKi
         // Of the rest, only neighbour discovery, IGMP, MLD and IPv6 echo concern us, and OSPF a host interface.
         if (protocol == IpProtocol::icmpv6 || protocol == IpProtocol::hop_by_hop || protocol == IpProtocol::igmp ||
             protocol == IpProtocol::ospf) {
-            ip_local(worker, packet);
+            receive_from_group(worker, packet);
         } else if (is_for_dhcp_relay(worker, packet)) {
             worker.punt(EventClass::dhcp, event::Arrived{packet}, packet.mbuf);
         } else {

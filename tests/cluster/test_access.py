@@ -1,7 +1,7 @@
 """Access lists and the reverse-path check: packet by packet, and between stock Linux hosts."""
 import pytest
 from scapy.layers.inet import TCP, UDP, IPOption_NOP, fragment
-from scapy.layers.inet6 import IPv6ExtHdrDestOpt, IPv6ExtHdrFragment, fragment6
+from scapy.layers.inet6 import IPv6ExtHdrDestOpt, IPv6ExtHdrFragment, IPv6ExtHdrHopByHop, fragment6
 
 from clients import scrape
 from harness import packets
@@ -106,6 +106,18 @@ def test_the_gateway_itself_is_guarded_but_still_resolved(site):
     stranger.expect_solicitation(6)
     stranger.advertise(6)  # by unicast
     stranger.expect_forwarded(packet)
+
+
+def test_ospf_to_a_group_does_not_pass_the_list_on_its_way_to_the_machine(site):
+    site.gateway.reload({"interfaces": {"eth0": {"host-interface": "gw-eth0"}}})
+    for packet in (packets.ip(site.host.address[4], "224.0.0.5", proto=89), packets.ip("fe80::2", "ff02::5", nh=89),
+                   packets.ip("fe80::2", "ff02::5") / IPv6ExtHdrHopByHop(nh=89)):
+        with site.gateway.dropping("access_denied"):
+            site.host.send(packet / bytes(24), group=packet.dst)
+    site.gateway.reload({"interfaces": {"eth0": {"host-interface": "gw-eth0"}}},
+                        on_lan({"rules": [{"name": "ospf", "action": "allow", "protocol": "ospf"}]}))
+    site.host.send(packet / bytes(24), group=packet.dst)
+    wait_for_value(lambda: counts(site.gateway)["ospf"], 1)
 
 
 def test_neighbor_discovery_is_no_way_through(site):
