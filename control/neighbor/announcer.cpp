@@ -13,6 +13,8 @@ constexpr std::array<Duration, 2> own_pauses{1s, 1s};
 // A host on IPoIB that misses these sends to the former master until its entry expires, so they come sooner and more
 // often. The early ones also overrule an answer that the former master gave at the last moment.
 constexpr std::array<Duration, 6> virtual_pauses{50ms, 200ms, 750ms, 1s, 3s, 5s};
+// A rival may be the next master, whose advertisement is still on its way. Two masters must not make a storm either.
+constexpr Duration before_answering_rival = 1s;
 // Thousands of interfaces come up together, and must not overrun the ring to the worker.
 constexpr Duration spacing = std::chrono::microseconds{50};
 
@@ -50,7 +52,7 @@ std::vector<IpAddress> addresses_of(const Interface& interface, Announcer::Subje
 }  // namespace
 
 Announcer::Announcer(EventLoop& loop, const Interfaces& interfaces)
-    : interfaces_(interfaces), timer_(loop, [this] { on_timer(); }) {}
+    : interfaces_(interfaces), timer_(loop, [this] { on_timer(); }), rival_timer_(loop, [this] { on_rival_timer(); }) {}
 
 void Announcer::start(InterfaceId interface, Subject subject) {
     if (addresses_of(interfaces_[interface], subject).empty()) {
@@ -59,6 +61,20 @@ void Announcer::start(InterfaceId interface, Subject subject) {
     rounds_done_[{interface, subject}] = 0;
     deadlines_.set({interface, subject}, EventLoop::now());
     timer_.fire_at(deadlines_.earliest());
+}
+
+// A rival may yield or fail without ever being heard in the election, so whoever remains must have the last word.
+void Announcer::answer_rival(InterfaceId interface) {
+    if (contested_.empty()) {
+        rival_timer_.fire_in(before_answering_rival);
+    }
+    contested_.insert(interface);
+}
+
+void Announcer::on_rival_timer() {
+    for (const InterfaceId interface : std::exchange(contested_, {})) {
+        start(interface, Subject::virtual_addresses);
+    }
 }
 
 void Announcer::on_timer() {

@@ -14,16 +14,21 @@ public:
     Announcer(EventLoop& loop, const Interfaces& interfaces);
 
     void start(InterfaceId interface, Subject subject = Subject::own_addresses);
+    /// Another station has claimed a virtual address there, and hosts may have followed it.
+    void answer_rival(InterfaceId interface);
 
 private:
     using Key = std::pair<InterfaceId, Subject>;
 
     void on_timer();
+    void on_rival_timer();
 
     const Interfaces& interfaces_;
     std::map<Key, std::size_t> rounds_done_;
     Deadlines<Key> deadlines_;
+    std::set<InterfaceId> contested_;
     Trigger timer_;
+    Trigger rival_timer_;
 };
 
 }  // namespace isthmus

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/log.hpp"
+#include "control/neighbor/announcer.hpp"
 #include "control/role.hpp"
 #include "lib/neighbor/arp.hpp"
 #include "lib/neighbor/discovery.hpp"
@@ -134,8 +135,11 @@ std::optional<Drop> Responder::on_own_address(const Ingress& ingress, const IpAd
         return Drop::own_multicast;
     }
     const Instant now = EventLoop::now();
-    if (ingress.interface.find_virtual(address) != nullptr && may_be_handover(now)) {
-        return std::nullopt;
+    if (ingress.interface.find_virtual(address) != nullptr) {
+        announcer_.answer_rival(ingress.interface.id);
+        if (may_be_handover(now)) {
+            return std::nullopt;
+        }
     }
     if (now >= next_warning_) {
         next_warning_ = now + warning_interval;

@@ -7,13 +7,14 @@
 
 namespace isthmus {
 
+class Announcer;
 class Role;
 struct Discovery;
 
 class Responder {
 public:
-    Responder(Channel& channel, Neighbors& neighbors, Role& roles)
-        : channel_(channel), neighbors_(neighbors), roles_(roles) {}
+    Responder(Channel& channel, Neighbors& neighbors, Announcer& announcer, Role& roles)
+        : channel_(channel), neighbors_(neighbors), announcer_(announcer), roles_(roles) {}
 
     /// Each returns why the packet was of no use.
     std::optional<Drop> on_arp(const Ingress& ingress, Bytes packet);
@@ -27,6 +28,7 @@ private:
 
     Channel& channel_;
     Neighbors& neighbors_;
+    Announcer& announcer_;
     Role& roles_;
     Instant next_warning_;
     Instant first_virtual_claim_;

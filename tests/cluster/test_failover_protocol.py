@@ -20,6 +20,7 @@ OWN = {4: lan_addresses(1)[4], 6: "fe80::1"}
 CONFIG = MAIN, group(interval="50ms"), {"interfaces": {"eth0": {"link-local": OWN[6]}}}
 # In centiseconds. After it a backup waits for longer than any test.
 LONGEST_INTERVAL = 4095
+ANNOUNCEMENTS = 7  # after taking over
 FLOOD = 800  # as many as the device's ring holds
 
 
@@ -94,6 +95,15 @@ def test_either_version_makes_it_a_backup_that_answers_for_nothing(site, version
             peer.send(packets.solicitation(peer.link_address, lan_addresses(99)[4], addresses[4]),
                       group=packets.BROADCAST)
             peer.solicit(6, addresses[6])
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_master_has_the_last_word_against_a_rival_that_it_never_heard_advertise(site, version):
+    site.node.wire.clear()
+    for _ in range(2):
+        site.node.but(address=ON_FABRIC).announce(version)
+        for _ in range(ANNOUNCEMENTS // 2 + 1):
+            site.node.but(gateway_address=ON_FABRIC).expect_announcement(version)
 
 
 def test_drained_gateway_holds_on_until_it_hears_the_next_master(site):
