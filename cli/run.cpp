@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/load_config.hpp"
 #include "control/adapter_probe.hpp"
+#include "control/failover/failover.hpp"
 #include "control/gateway.hpp"
 #include "control/log.hpp"
 #include "control/management/instance.hpp"
@@ -55,7 +56,8 @@ Result<> serve(config::Config loaded) {
     }
     log::info("{} is ready: ports {}, interfaces {}, workers {}, hugepages {}", config.name, config.ports.size(),
               config.interfaces.size(), config.cpus.workers.size(), (*gateway)->uses_hugepages() ? "on" : "off");
-    const Watchdog watchdog{loop, service_manager, (*gateway)->dataplane(), config.cpus.workers};
+    Watchdog watchdog{loop, service_manager, (*gateway)->dataplane(), config.cpus.workers};
+    watchdog.on_verdict = std::bind_front(&Failover::set_gateway_fault, &(*gateway)->network().roles().get<Failover>());
     (*gateway)->reloader().on_begin = [&] { service_manager.reloading(); };
     (*gateway)->reloader().on_end = [&] { service_manager.ready(); };
     service_manager.ready();

@@ -141,11 +141,21 @@ Result<> Failover::undo_drain() {
     return {};
 }
 
-void Failover::review() {
-    for (const auto& router : routers_) {
-        router->review(is_drained_);
+void Failover::set_gateway_fault(const std::string& fault) {
+    if (std::exchange(gateway_fault_, fault) != fault) {
+        review();
     }
+}
+
+void Failover::review() {
+    review_routers();
     check_handover();
+}
+
+void Failover::review_routers() {
+    for (const auto& router : routers_) {
+        router->review(is_drained_, gateway_fault_);
+    }
 }
 
 void Failover::publish() {
@@ -165,7 +175,8 @@ void Failover::check_handover() {
     std::vector<std::string> orphans;
     for (const auto& router : routers_) {
         if (const auto master = router->election().other_master(now); !master || master->heard < handover_->began) {
-            orphans.push_back(router->settings().name);
+            const std::string fault = router->fault();  // it may be we who are deaf
+            orphans.push_back(router->settings().name + (fault.empty() ? "" : " (here " + fault + ")"));
         }
     }
     if (orphans.empty()) {
@@ -174,9 +185,7 @@ void Failover::check_handover() {
         handover_timer_.fire_at(handover_->deadline);
     } else {
         is_drained_ = handover_->was_drained;
-        for (const auto& router : routers_) {
-            router->review(is_drained_);
-        }
+        review_routers();
         end_handover(
             fail("no peer took over failover group {}, so {}; see `isthmus show failover` on the peer",
                  fmt::join(orphans, ", "),

@@ -23,6 +23,8 @@ public:
     /// drain is taken back.
     void drain(std::function<void(const Result<>&)> done);
     Result<> undo_drain();
+    /// What keeps it from being master of any group. Empty if nothing does.
+    void set_gateway_fault(const std::string& fault);
 
     /// In the order of the file.
     const Routers& routers() const { return routers_; }
@@ -37,6 +39,7 @@ private:
     };
 
     void review();
+    void review_routers();
     void publish();
     void check_handover();
     void end_handover(const Result<>& outcome);
@@ -46,6 +49,7 @@ private:
     Holdings holdings_;
     Routers routers_;
     bool is_drained_ = false;
+    std::string gateway_fault_;
     std::optional<Handover> handover_;
     std::optional<Instant> close_by_;
     Trigger review_timer_;

@@ -34,9 +34,10 @@ void VirtualRouter::configure(config::FailoverGroup settings, const InterfaceIds
     }
 }
 
-void VirtualRouter::review(bool is_drained) {
+void VirtualRouter::review(bool is_drained, const std::string& gateway_fault) {
     using enum Election::Stance;
     is_drained_ = is_drained;
+    gateway_fault_ = gateway_fault;
     const Instant now = EventLoop::now();
     const Election::Actions on_settings = election_.configure(settings_.election, now);
     const Election::Actions on_stance =
@@ -143,7 +144,7 @@ std::string VirtualRouter::fault() const {
             return fmt::format("{} is down{}{}", interface.name, cause.empty() ? "" : ": ", cause);
         }
     }
-    return {};
+    return gateway_fault_;
 }
 
 // It receives on the virtual MAC before switches learn of it, and the advertisement precedes the announcements.

@@ -25,8 +25,8 @@ public:
 
     /// The caller then asks for its shares, and has it review().
     void configure(config::FailoverGroup settings, const InterfaceIds& ids);
-    /// Stands in the election, or does not, as its interfaces and the operator now allow.
-    void review(bool is_drained);
+    /// Stands in the election, or does not, as its interfaces, the workers and the operator now allow.
+    void review(bool is_drained, const std::string& gateway_fault);
     /// Before it goes: lets a backup take over without waiting for its silence.
     void resign();
     std::optional<Drop> hear(const vrrp::Advertisement& heard);
@@ -37,7 +37,9 @@ public:
     const vrrp::Election& election() const { return election_; }
     State state() const;
     std::string_view state_name() const { return state_names.at(static_cast<std::size_t>(state())); }
-    /// Why it cannot be master, or else what is wrong with the other master. Empty if all is well.
+    /// Why it cannot be master. Empty if it can.
+    std::string fault() const;
+    /// The fault, or else what is wrong with the other master. Empty if all is well.
     std::string problem() const;
     const Counts& counts() const { return counts_; }
 
@@ -45,7 +47,6 @@ private:
     /// Those that it advertises.
     std::vector<IpAddress> addresses_in(Family family) const;
     IpAddress source_in(Family family) const;
-    std::string fault() const;
     void carry_out(const vrrp::Election::Actions& actions);
     void advertise(std::uint8_t priority);
     void log_state() const;
@@ -57,6 +58,7 @@ private:
     std::map<InterfaceId, std::vector<IpAddress>> members_;  // every interface that it depends on
     vrrp::Election election_{{}};
     bool is_drained_ = false;
+    std::string gateway_fault_;
     bool receives_on_virtual_mac_ = false;
     State last_state_ = State::fault;
     std::map<Family, IpAddress> dissenters_;  // who advertises other addresses than ours

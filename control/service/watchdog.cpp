@@ -72,6 +72,7 @@ void Watchdog::show_stuck_workers() {
         }
     }
     manager_.show_status(line);
+    on_verdict(line);
 }
 
 }  // namespace isthmus

@@ -15,6 +15,9 @@ public:
     /// `cpus` are the workers'.
     Watchdog(EventLoop& loop, ServiceManager& manager, const Dataplane& dataplane, const std::vector<unsigned>& cpus);
 
+    /// Called after each check, with words such as "worker 1 is stuck", or with none.
+    std::function<void(const std::string&)> on_verdict = [](const std::string& /*stuck*/) {};
+
 private:
     struct Watched {
         unsigned cpu = 0;

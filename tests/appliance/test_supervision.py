@@ -1,11 +1,8 @@
 """What a service manager hears from a gateway, and what the next start finds after a kill."""
-import ctypes
 import errno
-import os
 import select
 import socket
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import suppress
 
 import pytest
 
@@ -14,11 +11,10 @@ from harness.gateway import workers
 from harness.site import Site
 from harness.waiting import PATIENCE, attempts, wait_until
 from service_manager import NotifySocket
+from threads import frozen, thread_named
 
 WATCHDOG_SECONDS = 0.4
 WATCHDOG = f"WATCHDOG_USEC={WATCHDOG_SECONDS * 1e6:.0f}"
-PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
-WAIT_FOR_THREADS = 0x40000000
 
 
 @pytest.fixture
@@ -29,26 +25,6 @@ def manager(lab, tmp_path_factory):
 def launch(gateway, manager, *variables):
     gateway.launch(gateway.command("env", f"NOTIFY_SOCKET={manager.address}", *variables))
     return gateway
-
-
-def thread_named(gateway, name):
-    return next(int(task.name) for task in Path(f"/proc/{gateway.process.pid}/task").iterdir()
-                if (task / "comm").read_text().strip() == name)
-
-
-@contextmanager
-def frozen(thread):
-    """Stops one thread wherever it is, as a debugger would."""
-    def ptrace(request):
-        assert ctypes.CDLL(None).ptrace(request, thread, None, None) == 0
-
-    ptrace(PTRACE_SEIZE)
-    ptrace(PTRACE_INTERRUPT)
-    os.waitpid(thread, WAIT_FOR_THREADS)
-    try:
-        yield
-    finally:
-        ptrace(PTRACE_DETACH)
 
 
 def wait_until_fed(manager, times):

@@ -9,9 +9,11 @@ from scapy.utils import checksum
 from failover_pair import ID, MAIN, ON_FABRIC, ON_LAN, VIRTUAL_LINK_LOCAL, VIRTUAL_MAC, drain, group, state_of
 from harness import packets
 from harness.environment import ISTHMUS
+from harness.gateway import workers
 from harness.packets import VERSIONS
 from harness.site import LAN_MAC, Site, lan_addresses
 from harness.waiting import PATIENCE, wait_for_value, wait_until
+from threads import frozen, thread_named
 
 GROUP = {4: "224.0.0.18", 6: "ff02::12"}
 ADVERTISED = {4: [ON_LAN[4]], 6: [VIRTUAL_LINK_LOCAL, ON_LAN[6]]}
@@ -104,6 +106,25 @@ def test_master_has_the_last_word_against_a_rival_that_it_never_heard_advertise(
         site.node.but(address=ON_FABRIC).announce(version)
         for _ in range(ANNOUNCEMENTS // 2 + 1):
             site.node.but(gateway_address=ON_FABRIC).expect_announcement(version)
+
+
+def test_master_with_a_stuck_worker_resigns(lab):
+    site = Site(lab).start(*CONFIG, workers(2))
+    wait_for_state(site, "master")
+    with frozen(thread_named(site.gateway, "worker-1")):
+        wait_for_state(site, "fault")
+        assert site.gateway.row("failover")["problem"] == "worker 1 is stuck"
+        assert "main (here worker 1 is stuck)" in drain(site.gateway).stderr
+    expect_advertisement(site, 4, priority=0)
+    wait_for_state(site, "master")
+
+
+def test_access_list_leaves_the_election_alone_and_guards_the_virtual_mac(site):
+    site.gateway.reload({"interfaces": {"eth0": {"access": {"reverse-path": "strict", "default": "deny"}}}})
+    for version in VERSIONS:
+        with site.gateway.dropping("access_denied"):
+            site.host.but(gateway_mac=VIRTUAL_MAC[version]).send(site.host.udp(site.node.address[version]))
+    overrule(site)
 
 
 def test_drained_gateway_holds_on_until_it_hears_the_next_master(site):
