@@ -108,6 +108,23 @@ const SharedSubnet* NeighborProxy::subnet_of_host(const HostKey& key, InterfaceI
     return is_host ? subnet : nullptr;
 }
 
+bool NeighborProxy::is_at_home(const HostKey& key, InterfaceId side) const {
+    const auto home = homes_.find(key);
+    return home == homes_.end() || home->second.contains(side);
+}
+
+std::optional<Drop> NeighborProxy::objection_to(const HostKey& key, InterfaceId side) const {
+    if (!is_at_home(key, side)) {
+        return Drop::address_conflict;
+    }
+    // It would draw the traffic of a host that it may not even talk to.
+    if (const HostFinder::Host* const host = finder_.find(key);
+        host != nullptr && !subnets_.is_open(side, host->side)) {
+        return Drop::partition_closed;
+    }
+    return finder_.host_count(side) >= sides_.at(side).max_hosts ? std::optional{Drop::proxy_full} : std::nullopt;
+}
+
 Reception NeighborProxy::on_request(const Ingress& ingress, const NeighborMessage& request) {
     const Interface& side = ingress.interface;
     const HostKey key = key_on(side, request.subject);
@@ -136,8 +153,8 @@ Reception NeighborProxy::on_answer(const Ingress& ingress, const NeighborMessage
         return {};
     }
     if (const HostFinder::Host* const host = finder_.find(key); host == nullptr || host->side != side) {
-        if (finder_.host_count(side) >= sides_.at(side).max_hosts) {
-            return Reception::taken(Drop::proxy_full);
+        if (const auto objection = objection_to(key, side)) {
+            return Reception::taken(objection);
         }
         if (answer.link) {
             neighbors_.hear({side, key.address}, {.station = Station{*answer.link, ingress.entry}, .creates = true});

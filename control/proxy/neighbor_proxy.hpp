@@ -45,6 +45,7 @@ private:
     using Settings = std::map<InterfaceId, SolicitedGroups::Settings>;
     void change_sides(const Settings& settings);
     void change_subnets();
+    void change_homes(const config::Config& config);
     void change_hosts(const Settings& settings);
     void catch_up(const SharedSubnet& subnet);
     void catch_up(const HostKey& key);
@@ -54,6 +55,9 @@ private:
     // neighbor_proxy.cpp
     /// Null unless the address may be a host's: it is not ours, and no longer prefix leads elsewhere.
     const SharedSubnet* subnet_of_host(const HostKey& key, InterfaceId side) const;
+    bool is_at_home(const HostKey& key, InterfaceId side) const;
+    /// Why a host that is not known on that side must not be found there.
+    std::optional<Drop> objection_to(const HostKey& key, InterfaceId side) const;
     Reception on_request(const Ingress& ingress, const NeighborMessage& request);
     Reception on_answer(const Ingress& ingress, const NeighborMessage& answer);
     Reception on_claim(const Interface& side, const NeighborMessage& message);
@@ -72,6 +76,7 @@ private:
     Neighbors& neighbors_;
     std::map<InterfaceId, Side> sides_;
     SharedSubnets subnets_;
+    std::map<HostKey, std::set<InterfaceId>> homes_;  // where the configuration has next hops and virtual addresses
     HostFinder finder_;
     ProxySender sender_;
     SolicitedGroups groups_;

@@ -1,6 +1,7 @@
 // The proxy's answer to changes: of the configuration, of links, and of the gateway that is master.
 #include <algorithm>
 
+#include "control/config/failover.hpp"
 #include "control/network.hpp"
 #include "control/proxy/neighbor_proxy.hpp"
 #include "control/reload/settings.hpp"
@@ -31,6 +32,7 @@ void NeighborProxy::apply(const config::Config& config) {
     finder_.set_retransmit_time(config.neighbor_cache.retransmit_time);
     change_sides(settings);
     change_subnets();
+    change_homes(config);
     change_hosts(settings);
     groups_.configure(settings);
     // A gateway that stands by sends nothing to hosts, and would forget them after `stale-time`.
@@ -92,6 +94,37 @@ void NeighborProxy::change_subnets() {
     }
 }
 
+// Hosts send everything to these addresses, so one that is announced on its own side cuts them all off.
+void NeighborProxy::change_homes(const config::Config& config) {
+    homes_.clear();
+    const auto add = [&](const std::string& interface, const IpAddress& address) {
+        const Interface& side = *interfaces_.find(interface);
+        if (const HostKey key{static_cast<std::uint16_t>(side.vrf), address}; subnets_.find(key) != nullptr) {
+            homes_[key].insert(side.id);
+        }
+    };
+    if (sides_.empty()) {
+        return;
+    }
+    for (const config::Route& route : config.routes) {
+        for (const config::NextHop& hop : route.next_hops) {
+            if (const config::Interface& egress = config.interfaces[hop.interface]; hop.via && egress.neighbor_proxy) {
+                add(egress.name, *hop.via);
+            }
+        }
+    }
+    if (!config.failover) {
+        return;
+    }
+    for (const config::FailoverGroup& group : config.failover->groups) {
+        for (const auto& [interface, addresses] : group.addresses) {
+            for (const IpAddress& address : addresses) {
+                add(interface, address);
+            }
+        }
+    }
+}
+
 void NeighborProxy::change_hosts(const Settings& settings) {
     const auto is_shared = [&](const HostKey& key, InterfaceId side) {
         const SharedSubnet* const subnet = subnets_.find(key);
@@ -108,8 +141,9 @@ void NeighborProxy::change_hosts(const Settings& settings) {
     for (auto next = finder_.hosts().begin(); next != finder_.hosts().end();) {
         const auto [key, host] = *next++;
         const auto pin = pins.find(key);
-        const bool stays = pin != pins.end() ? host.is_pinned && host.side == pin->second
-                                             : !host.is_pinned && is_shared(key, host.side);
+        const bool stays = pin != pins.end()
+                               ? host.is_pinned && host.side == pin->second
+                               : !host.is_pinned && is_shared(key, host.side) && is_at_home(key, host.side);
         if (!stays) {
             forget(key);
         }

@@ -304,6 +304,56 @@ def test_longer_route_is_not_proxied_and_static_neighbor_does_not_move(site, ver
     assert side_of(site, pinned.address[version]) == []
 
 
+def test_next_hop_stays_on_the_side_that_its_route_names(site, version):
+    router, bystander = site.new("ethernet"), site.new("ethernet")
+    thief, asker = site.new("ipoib", router.address), site.new("ipoib")
+    address = router.address[version]
+    far_away = {4: "203.0.113.9", 6: "2001:db8:99::9"}[version]
+    introduce(bystander, thief, version)
+    site.gateway.reload({"routes": [{"to": far_away, "via": address, "interface": "eth0"}]})
+    try:
+        assert side_of(site, address) == []
+        with site.gateway.dropping("address_conflict"):
+            thief.announce(version)
+            respond(thief, version)
+        settle(bystander)
+        assert bystander.received(lambda seen: announces(seen, address)) == []
+        asker.send(packets.solicitation(asker.link_address, asker.address[version], address, address))
+        respond(router, version)
+        expect_answer(asker, address)
+        assert side_of(site, address) == ["eth0"]
+    finally:
+        site.gateway.reload()
+
+
+def failover(interval):
+    return {"failover": {"main": {"interface": "eth0", "id": 7, "interval": interval,
+                                  "addresses": {"eth0": [flat(5)[4]]}}}}
+
+
+def test_virtual_address_that_another_gateway_holds_stays_on_its_side(site):
+    thief = site.new("ipoib", flat(5))
+    site.gateway.reload(failover("40s"))
+    try:
+        with site.gateway.dropping("address_conflict"):
+            thief.announce(4)
+            respond(thief, 4)
+        assert side_of(site, flat(5)[4]) == []
+    finally:
+        site.gateway.reload()
+
+
+def test_closed_partition_cannot_take_the_address_of_a_known_host(site, version):
+    owner = site.new("ipoib")
+    thief = site.new("partitioned", owner.address)
+    introduce(site.new("ethernet"), owner, version)
+    with site.gateway.dropping("partition_closed"):
+        thief.announce(version)
+        respond(thief, version)
+    assert side_of(site, owner.address[version]) == ["ib0"]
+    site.outsider.reach(owner, version)
+
+
 def test_limit_of_hosts_and_turning_off(site, version):
     asker, known, extra = site.new("ethernet"), site.new("ipoib"), site.new("ipoib")
     introduce(asker, known, version)
