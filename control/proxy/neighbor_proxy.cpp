@@ -256,7 +256,7 @@ void NeighborProxy::answer(const HostFinder::Asker& asker, const HostKey& key, b
 void NeighborProxy::announce(const SharedSubnet& subnet, const IpAddress& address, InterfaceId home,
                              bool is_router) const {
     for (const InterfaceId side : subnet.sides) {
-        if (subnets_.is_open(side, home) && !subnets_.stands_by(subnet)) {
+        if (subnets_.is_open(side, home) && !subnets_.gives_way(subnet)) {
             sender_.announce(side, address, is_router);
         }
     }

@@ -164,13 +164,13 @@ void NeighborProxy::catch_up(const SharedSubnet& subnet) {
     catch_up_.start(catch_up_pause, catch_up_rounds);
 }
 
-// A gateway that has stepped down tells its successor, which may have only just started.
+// A gateway that steps down tells its successor, which may have only just started.
 void NeighborProxy::catch_up(const HostKey& key) {
     const SharedSubnet& subnet = *subnets_.find(key);
     if (!changed_.contains(subnet)) {
         return;
     }
-    if (subnets_.stands_by(subnet)) {
+    if (subnets_.gives_way(subnet)) {
         call_roll(key);
     } else {
         seek(key, {.sides = {finder_.hosts().at(key).side}, .announces = true});

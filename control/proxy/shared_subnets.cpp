@@ -48,6 +48,14 @@ bool SharedSubnets::stands_by(const SharedSubnet& subnet) const {
     return std::ranges::any_of(subnet.sides, [&](InterfaceId side) { return interfaces_[side].stands_by; });
 }
 
+bool SharedSubnets::gives_way(const SharedSubnet& subnet) const {
+    const auto is_leaving = [&](InterfaceId side) {
+        const std::vector<VirtualAddress>& held = interfaces_[side].virtual_addresses;
+        return !held.empty() && std::ranges::all_of(held, &VirtualAddress::is_leaving);
+    };
+    return stands_by(subnet) || std::ranges::any_of(subnet.sides, is_leaving);
+}
+
 std::vector<IpAddress> SharedSubnets::own_addresses(const SharedSubnet& subnet, InterfaceId side) const {
     std::vector<IpAddress> own;
     std::ranges::transform(interfaces_[side].addresses, std::back_inserter(own), &Prefix::address);

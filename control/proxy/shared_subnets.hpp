@@ -34,6 +34,8 @@ public:
     std::vector<InterfaceId> beyond(const SharedSubnet& subnet, InterfaceId side) const;
     /// Another gateway serves it. One side says so for all, as not each need have a virtual address.
     bool stands_by(const SharedSubnet& subnet) const;
+    /// It stands by, or has asked another gateway to take over. So it must draw no hosts to itself.
+    bool gives_way(const SharedSubnet& subnet) const;
     /// Ours in the subnet on one side, with the virtual ones.
     std::vector<IpAddress> own_addresses(const SharedSubnet& subnet, InterfaceId side) const;
 

@@ -16,6 +16,7 @@ from scapy.layers.inet6 import ICMPv6MLDMultAddrRec, ICMPv6MLQuery2, ICMPv6MLRep
 from scapy.layers.l2 import ARP
 
 from clients import scrape
+from failover_pair import drain
 from harness import packets, probes
 from harness.packets import ALL_NODES, BROADCAST, VERSIONS, IcmpError, solicited_node
 from harness.roce import mgid
@@ -23,7 +24,7 @@ from harness.site import Site, addresses, interface_facing, with_prefix
 from harness.waiting import wait_for_value, wait_until
 from harness.wire import octets
 
-MARK = bytes.fromhex("026973746801")
+MARK, ROLL_CALL = bytes.fromhex("026973746801"), bytes.fromhex("026973746802")
 SIDES = {"ethernet": "eth0", "ipoib": "ib0", "partitioned": "ib1"}
 BOTH_WAYS = [("ethernet", "ipoib"), ("ipoib", "ethernet")]
 QUICK = {"neighbor-cache": {"reachable-time": "200ms", "retransmit-time": "100ms", "stale-time": "200ms"}}
@@ -341,6 +342,17 @@ def test_virtual_address_that_another_gateway_holds_stays_on_its_side(site):
         assert side_of(site, flat(5)[4]) == []
     finally:
         site.gateway.reload()
+
+
+def test_master_that_resigns_names_its_hosts(lab):
+    site = start(lab, PATIENT, failover("100ms"))
+    asker, target = site.new("ethernet"), site.new("ipoib")
+    wait_for_value(lambda: site.gateway.row("neighbor-proxy", interface="eth0")["state"], "active")
+    introduce(asker, target, 4)
+
+    assert drain(site.gateway).returncode == 1  # there is no successor, so it never stands by
+
+    asker.expect(lambda seen: ROLL_CALL in seen.data and seen.packet.pdst == target.address[4], "a roll call")
 
 
 def test_closed_partition_cannot_take_the_address_of_a_known_host(site, version):
