@@ -1,5 +1,6 @@
 #include "control/multicast/multicast_forwarder.hpp"
 
+#include "control/config/failover.hpp"
 #include "control/multicast/changes.hpp"
 #include "control/network.hpp"
 
@@ -41,7 +42,36 @@ bool is_open(const Interface& from, const Interface& to) {
            std::ranges::count(from.open_to, to.id) != 0;
 }
 
+/// Whether `other` has addresses wherever `group` has, and is the one to go by. All gateways must agree on that.
+bool is_covered(const config::FailoverGroup& group, const config::FailoverGroup& other) {
+    const auto rank = [](const config::FailoverGroup& each) {
+        return std::tuple{-std::ssize(each.addresses), each.id, std::string_view{each.name}};
+    };
+    return rank(other) < rank(group) &&
+           std::ranges::all_of(group.addresses, [&](const auto& on) { return other.addresses.contains(on.first); });
+}
+
+// Groups that share the load have several masters, and each would send a copy.
+std::vector<IpAddress> deciding_addresses(const config::Config& config, const std::string& interface) {
+    std::vector<IpAddress> addresses;
+    if (config.failover) {
+        const std::vector<config::FailoverGroup>& groups = config.failover->groups;
+        for (const config::FailoverGroup& group : groups) {
+            if (group.addresses.contains(interface) &&
+                std::ranges::none_of(groups, [&](const auto& other) { return is_covered(group, other); })) {
+                addresses.push_back(group.addresses.at(interface).front());
+            }
+        }
+    }
+    return addresses;
+}
+
 }  // namespace
+
+bool MulticastForwarder::Part::stands_by() const {
+    const auto is_held = [&](const IpAddress& address) { return interface.find_virtual(address) != nullptr; };
+    return !deciding.empty() && std::ranges::none_of(deciding, is_held);
+}
 
 void MulticastForwarder::list_changes(const config::Config& running, const config::Config& next,
                                       ReloadReport& report) const {
@@ -100,6 +130,7 @@ std::set<InterfaceId> MulticastForwarder::assign_parts(const config::Config& con
             const Interface& interface = *network_.interfaces().find(config.interfaces[position].name);
             named.insert(interface.id);
             part = &parts_.try_emplace(interface.id, services_.loop, interface).first->second;
+            part->deciding = deciding_addresses(config, interface.name);
         }
         return *part;
     };
@@ -148,11 +179,11 @@ void MulticastForwarder::on_interface_change(const Interface& interface) {
     publish(part);
     part.intake.on_link_change();
     if (part.downstream) {
-        part.downstream->follow_interface(part.stands_by());
+        part.downstream->follow_interface(part.proxy_stands_by());
     }
     for (Part* const below : part.downstream_parts) {
         publish(*below);
-        below->downstream->follow_interface(below->stands_by());
+        below->downstream->follow_interface(below->proxy_stands_by());
     }
 }
 
@@ -267,10 +298,10 @@ void MulticastForwarder::publish(const Part& part) {
     auto published = std::make_shared<GroupRoutes>();
     published->routes = part.routes;
     published->outlets = part.interface.link->group_outlets();
-    published->stands_by = part.interface.stands_by;
+    published->stands_by = part.stands_by();
     if (part.upstream != nullptr) {
         const auto forwards = [&](Family family) {
-            return !part.stands_by() && (!part.downstream || part.downstream->forwards(family));
+            return !part.proxy_stands_by() && (!part.downstream || part.downstream->forwards(family));
         };
         published->proxy = GroupRoutes::Proxy{
             part.upstream->interface.id, audiences_, {forwards(Family::ipv4), forwards(Family::ipv6)}};

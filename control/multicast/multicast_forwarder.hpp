@@ -23,9 +23,12 @@ public:
         Part* upstream = nullptr;                // of its proxy; perhaps itself
         std::vector<Part*> downstream_parts;     // if it is upstream
         std::unique_ptr<Downstream> downstream;  // if it is that
+        std::vector<IpAddress> deciding;         // an address of each failover group whose master forwards here
 
+        /// It has virtual addresses, and holds none of the deciding ones.
+        bool stands_by() const;
         /// A proxy does so as a whole if its upstream interface does.
-        bool stands_by() const { return interface.stands_by || (upstream != nullptr && upstream->interface.stands_by); }
+        bool proxy_stands_by() const { return stands_by() || (upstream != nullptr && upstream->stands_by()); }
     };
 
     MulticastForwarder(const Services& services, Network& network) : services_(services), network_(network) {}

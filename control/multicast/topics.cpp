@@ -15,15 +15,15 @@ const std::map<InterfaceId, Part>& parts_of(const Gateway& gateway) {
 }
 
 bool is_forwarder(const Part& downstream, Family family) {
-    return !downstream.stands_by() && downstream.downstream->forwards(family);
+    return !downstream.proxy_stands_by() && downstream.downstream->forwards(family);
 }
 
-Row describe(const Interfaces& interfaces, const Part& part, const GroupRoutes::Route& route) {
+Row describe(const std::map<InterfaceId, Part>& parts, const Part& part, const GroupRoutes::Route& route) {
     Row to = Row::array();
     bool is_active = false;
     for (const InterfaceId id : route.to) {
-        to.push_back(interfaces[id].name);
-        is_active |= !part.interface.stands_by && !interfaces[id].stands_by;
+        to.push_back(parts.at(id).interface.name);
+        is_active |= !part.stands_by() && !parts.at(id).stands_by();
     }
     return {{"group", to_string(route.group)},
             {"sources", route.source ? Row::array({to_string(*route.source)}) : Row()},
@@ -54,7 +54,7 @@ Row describe(const Part& part, const IpAddress& address, const Listeners::Group&
 Row describe(const Part& part, Family family) {
     const Downstream& downstream = *part.downstream;
     const Querier& querier = downstream.querier(family);
-    const char* state = part.stands_by() ? "standby" : "down";
+    const char* state = part.proxy_stands_by() ? "standby" : "down";
     Row address;
     if (querier.state() == Querier::State::querier) {
         state = "querier";
@@ -94,7 +94,7 @@ void list_multicast_routes(const Gateway& gateway, const RowSink& emit, Cursor& 
     }
     if (next != parts.end()) {
         for (const GroupRoutes::Route& route : next->second.routes) {
-            emit(describe(gateway.network().interfaces(), next->second, route));
+            emit(describe(parts, next->second, route));
         }
         cursor.resume_after(Place{next->first, {}});
     }

@@ -98,8 +98,10 @@ void Chooser::add(GroupCopy copy, bool is_right_ingress) {
 
 std::optional<Drop> Chooser::refusal_of(const GroupCopy& copy, const InterfaceState& egress) const {
     const Family family = packet_.group.family();
-    const auto is_forwarder = [&](const GroupRoutes& on) {
-        return !on.stands_by && (copy.is_static || (on.proxy && on.proxy->forwards_in(family)));
+    // A copy is sent by the querier of the link where it goes; upstream, by that of the link where it comes from.
+    const auto is_elected = [&] {
+        const auto& proxy = copy.interface == routes_.proxy->upstream ? routes_.proxy : copy.egress->proxy;
+        return proxy && proxy->forwards_in(family);
     };
     if (copy.egress == nullptr || egress.mtu == 0) {
         return Drop::interface_down;
@@ -107,7 +109,7 @@ std::optional<Drop> Chooser::refusal_of(const GroupCopy& copy, const InterfaceSt
     if (family == Family::ipv6 && !egress.ipv6) {
         return Drop::ipv6_disabled;
     }
-    if (!is_forwarder(routes_) || !is_forwarder(*copy.egress)) {
+    if (routes_.stands_by || copy.egress->stands_by || (!copy.is_static && !is_elected())) {
         return Drop::other_forwarder;
     }
     if (ingress_.is_ipoib && egress.is_ipoib && std::ranges::count(ingress_.open_to, copy.interface) == 0) {

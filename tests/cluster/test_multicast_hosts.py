@@ -168,6 +168,23 @@ def test_only_the_master_forwards_although_its_address_is_higher(tree, forwardin
     isthmus("drain", "--undo", "--instance", tree.second.name, check=True)
 
 
+def test_of_two_masters_that_share_the_load_one_forwards(tree):
+    group = GROUPS[4]
+    for gateway, priorities in (tree.first, {2: 200, 1: 100}), (tree.second, {2: 100, 1: 200}):
+        gateway.reload(ROUTED_INTO_FABRIC, {"failover": {
+            name: {"interface": "eth0", "id": number, "interval": "500ms", "priority": priorities[number],
+                   "addresses": {"eth0": f"{NEAR[0]}.{250 + number}"}} for name, number in (("a", 2), ("b", 1))}})
+    for gateway, expected in (tree.first, ["master", "backup"]), (tree.second, ["backup", "master"]):
+        wait_for_value(lambda: [gateway.row("failover", name=name)["state"] for name in "ab"], expected)
+    assert [gateway.row("multicast-routes")["active"] for gateway in (tree.first, tree.second)] == [False, True]
+    with listen(tree.far, group) as listener:
+        wait_until_heard(tree.near, group, listener)
+        assert_each_arrives_once(tree.near, group, listener)
+        tree.second.reload()
+        wait_until(lambda: tree.first.row("multicast-routes")["active"], "the other master takes over")
+        assert_each_arrives_once(tree.near, group, listener)
+
+
 def test_routes_that_point_at_each_other_make_no_loop(tree):
     group = GROUPS[4]
     tree.first.reload(ROUTED_INTO_FABRIC)
