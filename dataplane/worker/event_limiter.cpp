@@ -16,7 +16,7 @@ constexpr std::array<Allowance, event_class_count> rates{{
     {EventClass::miss, 20'000, 240},
     {EventClass::rare_miss, 2000, 16},
     {EventClass::own_miss, 20'000, 64},
-    {EventClass::group_query, 100, 16},
+    {EventClass::group_query, 2000, 192},
     {EventClass::local, 10'000, 128},
     {EventClass::too_big, 1000, 50},
     {EventClass::error, 1000, 50},

@@ -17,6 +17,8 @@ constexpr Duration legacy_querier_timeout = 260s;
 
 // For each group but the first, whatever a query allows, so that a flood of queries is not multiplied by the groups.
 constexpr Duration least_delay = 1ms;
+// Likewise: a general query that follows another so closely shares its answers.
+constexpr Duration least_query_spacing = 10us;
 
 // Every node is in these, and none reports them.
 bool is_implicit(const IpAddress& group) {
@@ -86,12 +88,22 @@ void GroupListener::on_query(Family family, const GroupQuery& query, Instant now
     if (query.legacy) {
         legacy_until_[family] = now + legacy_querier_timeout;
     }
-    const Duration spread = query.group ? 0ms : least_delay * (std::ssize(groups_) - 1);
-    std::uniform_int_distribution<Duration::rep> delay{0, std::max(query.longest_delay, spread).count()};
-    for (auto& [address, group] : groups_) {
-        if (address.family() == family && query.group.value_or(address) == address) {
+    const auto answer = [&](const IpAddress& address, Group& group, Duration longest_delay) {
+        if (address.family() == family) {
             group.is_asked = true;
+            std::uniform_int_distribution<Duration::rep> delay{0, longest_delay.count()};
             report_by(address, group, now + Duration{delay(random_)});
+        }
+    };
+    if (query.group) {
+        if (const auto asked = groups_.find(*query.group); asked != groups_.end()) {
+            answer(asked->first, asked->second, query.longest_delay);
+        }
+    } else if (now >= next_general_query_[family]) {
+        const auto others = std::ssize(groups_) - 1;
+        next_general_query_[family] = now + least_query_spacing * others;
+        for (auto& [address, group] : groups_) {
+            answer(address, group, std::max(query.longest_delay, least_delay * others));
         }
     }
 }

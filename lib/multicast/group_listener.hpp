@@ -48,6 +48,7 @@ private:
     std::map<IpAddress, Group> groups_;
     Deadlines<IpAddress> timers_;
     std::map<Family, Instant> legacy_until_;
+    std::map<Family, Instant> next_general_query_;  // at the earliest
 };
 
 }  // namespace isthmus

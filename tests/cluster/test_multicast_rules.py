@@ -362,6 +362,31 @@ def test_only_the_querier_forwards(proxy, version, lower, higher):
     assert_copies(proxy, "eth0", proxy.host.udp(group), "vlan")
 
 
+def test_the_querier_of_a_link_serves_it_from_a_link_that_has_another(proxy):
+    """That other one forwards upstream, and could not forward here."""
+    peer = proxy.peers["vlan"]
+    join(proxy, "ib0", DOWN[4])
+    query(peer, "198.18.1.8", 4)
+    wait_until(lambda: proxy.gateway.show("multicast-queriers", interface="vlan", state="non-querier"), "it yields")
+    assert_copies(proxy, "vlan", peer.udp(DOWN[4]), "ib0")
+
+
+def test_a_burst_of_queries_is_answered_in_full(proxy):
+    """A router asks so when another host leaves many groups, and stops sending those that get no answer."""
+    groups, heard = many_groups(0, 100), []
+
+    def has_reported(kind, times):
+        for seen in proxy.host.received(records_in):
+            heard.extend(records_in(seen))
+        return all(heard.count((kind, group)) >= times for group in groups)
+
+    send(proxy.node, report(proxy.node, *((TO_EXCLUDE, group) for group in groups)))
+    wait_until(lambda: has_reported(TO_EXCLUDE, 2), "the joins have been repeated")
+    proxy.host.wire.send(*(bytes(proxy.host.frame(
+        message(proxy.host.address[4], group, IGMPv3(mrcode=1) / IGMPv3mq(gaddr=group)), group)) for group in groups))
+    wait_until(lambda: has_reported(IS_EXCLUDE, 1), "each group is reported")
+
+
 def test_an_access_list_comes_first(proxy):
     configure_proxy(proxy, {"interfaces": {"eth0": {"access": ACCESS}}})
     for group in DOWN[4], UP[4]:

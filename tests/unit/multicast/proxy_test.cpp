@@ -280,9 +280,9 @@ TEST_F(SourceReportsTest, AFloodOfQueriesIsNotMultipliedByTheGroups) {
     after(0s);
     after(1s);
     std::size_t reports = 0;
-    for (int count = 0; count < 100; ++count) {
+    for (int count = 0; count < 2000; ++count) {
         listener.on_query(Family::ipv4, {}, now);
-        reports += after(10ms).size();
+        reports += after(500us).size();
     }
     EXPECT_LT(reports, 10'000U);
 }
