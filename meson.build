@@ -3,7 +3,7 @@ project('isthmus', 'cpp',
   license: 'BSD-3-Clause',
   meson_version: '>= 1.0',
   default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'b_ndebug=if-release', 'b_staticpic=false',
-    'b_pch=false'])  # ccache cannot reuse what was built with a precompiled header
+    'unity=on', 'unity_size=16'])  # most of the compiler's time goes into headers
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments(
@@ -19,6 +19,9 @@ fmt = dependency('fmt', include_type: 'system')
 json = dependency('nlohmann_json', include_type: 'system')
 cpp.check_header('tl/expected.hpp', required: true)
 
+# What is inlined into the packet path must not depend on which files happen to be compiled together.
+packet_path_options = get_option('optimization') == '3' ? ['unity=off'] : []
+
 includes = include_directories('.', 'include')
 install_subdir('include/isthmus', install_dir: get_option('includedir'))
 
@@ -28,7 +31,6 @@ subdir('control')
 subdir('cli')
 
 isthmus = executable('isthmus', cli_sources,
-  cpp_pch: 'cli/pch/cli.hpp',
   dependencies: cli_dependencies,
   link_args: '-Wl,-z,relro,-z,now',
   install: true)

@@ -6,7 +6,7 @@
 namespace isthmus::cli {
 namespace {
 
-void print_report(const Json& report) {
+void print_changes(const Json& report) {
     for (const Json& warning : report.at("warnings")) {
         fmt::print(stderr, "warning: {}\n", printable(warning.get<std::string>()));
     }
@@ -37,7 +37,7 @@ Exit reload(bool dry_run, const std::string& instance, bool json) {
     if (json) {
         fmt::print("{{\"reload\":{}}}\n", report->dump());
     } else {
-        print_report(*report);
+        print_changes(*report);
     }
     if (report->at("outcome") == "invalid") {
         return Exit::bad_input;

@@ -15,8 +15,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr double shortest_interval = 0.05;  // seconds
-constexpr double longest_interval = 3600;
+constexpr double shortest_refresh = 0.05;  // seconds
+constexpr double longest_refresh = 3600;
 
 top::Counter counter_in(const Json& row, const char* field) {
     return {row.at(field).get<std::uint64_t>()};
@@ -193,8 +193,8 @@ Result<> show_frames(Watch& watch, const TopOptions& options, bool json) {
 }  // namespace
 
 Exit watch_top(const TopOptions& options, const std::string& instance, bool json) {
-    if (!(options.interval >= shortest_interval && options.interval <= longest_interval)) {
-        return complain(fmt::format("--interval is from {} to {} seconds", shortest_interval, longest_interval),
+    if (!(options.interval >= shortest_refresh && options.interval <= longest_refresh)) {
+        return complain(fmt::format("--interval is from {} to {} seconds", shortest_refresh, longest_refresh),
                         Exit::bad_input);
     }
     Watch watch{instance};

@@ -107,6 +107,5 @@ control = declare_dependency(
       'service/service_manager.cpp',
       'service/watchdog.cpp',
     ),
-    cpp_pch: 'pch/control.hpp',
     dependencies: control_dependencies),
   dependencies: control_dependencies)

@@ -1,9 +1,11 @@
+subdir('kernel')
+
 dataplane_dependencies = [
+  kernel,
   lib,
   dependency('libdpdk', version: '>= 22.11', include_type: 'system'),
   dependency('libibumad', include_type: 'system'),
   dependency('libibverbs', include_type: 'system'),
-  dependency('libmnl', include_type: 'system'),
   dependency('threads'),
   declare_dependency(compile_args: '-DALLOW_EXPERIMENTAL_API'),
 ]
@@ -47,13 +49,6 @@ dataplane = declare_dependency(
       'ip/spreader.cpp',
       'ip/vrrp_input.cpp',
       'ipoib/ipoib_port.cpp',
-      'kernel/netlink.cpp',
-      'kernel/pci_devices.cpp',
-      'kernel/route_feed.cpp',
-      'kernel/shared_port.cpp',
-      'kernel/sysfs.cpp',
-      'kernel/tun.cpp',
-      'kernel/unix_sockets.cpp',
       'reliable/connection_set.cpp',
       'reliable/receiving.cpp',
       'reliable/reliable_service.cpp',
@@ -87,7 +82,7 @@ dataplane = declare_dependency(
       'worker/hold_queue.cpp',
       'worker/worker.cpp',
     ),
-    cpp_pch: 'pch/dataplane.hpp',
     cpp_args: '-fno-tree-vectorize',  # it packs header fields into vectors only to take them apart again
+    override_options: packet_path_options,
     dependencies: dataplane_dependencies),
   dependencies: dataplane_dependencies)

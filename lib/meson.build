@@ -74,7 +74,7 @@ lib = declare_dependency(
     ),
     include_directories: includes,
     dependencies: lib_dependencies,
-    cpp_pch: 'pch/lib.hpp',
+    override_options: packet_path_options,
     pic: true,
     install: true),
   include_directories: includes,

@@ -7,6 +7,7 @@ root=$(realpath -- "$(dirname -- "${BASH_SOURCE[0]}")/..")
 readonly root
 PATH+=:/usr/sbin:/sbin  # plain `su` leaves these out
 export CCACHE_SLOPPINESS=locale  # debhelper sets its own, and the package's objects are those of build
+export CCACHE_BASEDIR=$root  # Meson's unity files name their sources by absolute paths
 
 heading() {
     printf '\n== %s\n' "$*"

@@ -37,11 +37,10 @@ void matches(const Gateway& gateway, Samples& samples) {
     }
 }
 
-constexpr auto families = std::to_array<MetricFamily>({
-    {"isthmus_access_packets_total", prometheus::MetricType::Counter, "Packets that a rule of an access list decided.",
+constexpr auto access_metrics = std::to_array<MetricFamily>({
+    {"isthmus_access_packets_total", metric::counter, "Packets that a rule of an access list decided.",
      matches<&Traffic::packets>},
-    {"isthmus_access_bytes_total", prometheus::MetricType::Counter, "Their bytes, without link headers.",
-     matches<&Traffic::bytes>},
+    {"isthmus_access_bytes_total", metric::counter, "Their bytes, without link headers.", matches<&Traffic::bytes>},
 });
 
 }  // namespace
@@ -73,7 +72,7 @@ void list_access(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
 }
 
 std::span<const MetricFamily> access_families() {
-    return families;
+    return access_metrics;
 }
 
 }  // namespace isthmus

@@ -15,7 +15,7 @@ using Router = RouterAdvertising::Router;
 using Settings = config::RouterAdvertisements;
 
 // Thousands of interfaces come up together, and must not overrun the ring to the worker.
-constexpr Duration spacing = std::chrono::microseconds{50};
+constexpr Duration advertisement_spacing = std::chrono::microseconds{50};
 
 /// Null if it holds none.
 const VirtualAddress* virtual_link_local(const Interface& interface) {
@@ -177,7 +177,7 @@ void RouterAdvertising::on_timer() {
         schedule(*id, router);
     }
     if (const auto next = deadlines_.earliest()) {
-        timer_.fire_at(std::max(*next, now + spacing));
+        timer_.fire_at(std::max(*next, now + advertisement_spacing));
     }
 }
 

@@ -42,10 +42,10 @@ void each_router(const Gateway& gateway, Samples& samples) {
     }
 }
 
-constexpr auto families = std::to_array<MetricFamily>({
-    {"isthmus_router_solicitations_total", prometheus::MetricType::Counter, "Valid router solicitations received.",
+constexpr auto advertising_metrics = std::to_array<MetricFamily>({
+    {"isthmus_router_solicitations_total", metric::counter, "Valid router solicitations received.",
      each_router<&Router::solicitations>},
-    {"isthmus_router_advertisements_total", prometheus::MetricType::Counter, "Router advertisements sent.",
+    {"isthmus_router_advertisements_total", metric::counter, "Router advertisements sent.",
      each_router<&Router::advertisements>},
 });
 
@@ -58,7 +58,7 @@ void list_router_advertisements(const Gateway& gateway, const RowSink& emit, Cur
 }
 
 std::span<const MetricFamily> router_advertisement_families() {
-    return families;
+    return advertising_metrics;
 }
 
 }  // namespace isthmus

@@ -13,7 +13,7 @@ namespace {
 using capture::DataLink;
 using capture::Tap;
 
-constexpr Duration review_interval = std::chrono::milliseconds{100};
+constexpr Duration session_review_interval = std::chrono::milliseconds{100};
 
 std::string name_of(const CaptureService::Source& source) {
     return !source.port.empty()        ? "port " + source.port
@@ -114,7 +114,7 @@ Result<Descriptor> CaptureService::begin(Order order, const Descriptor& connecti
             timer_.fire_in({});  // only once: the socket stays readable, and setting the timer again puts it off
         }
     });
-    timer_.fire_in(review_interval);
+    timer_.fire_in(session_review_interval);
     log::info("capture of {} begins", name_of(session.source));
     return std::move(space.memory);
 }
@@ -129,7 +129,7 @@ void CaptureService::review() {
             session.tap.point = *point;  // if it has moved, the places have changed
         } else {
             const std::string farewell = fmt::format("{} has been removed\n", name_of(session.source));
-            send(session.connection.get(), farewell.data(), farewell.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+            ::send(session.connection.get(), farewell.data(), farewell.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
             session.is_over = true;
         }
         if (session.is_over) {
@@ -141,7 +141,7 @@ void CaptureService::review() {
     if (has_changed) {
         std::ignore = publish();  // each of these taps has been published before
     }
-    timer_.fire_in(review_interval);
+    timer_.fire_in(session_review_interval);
 }
 
 capture::Places CaptureService::list_places() const {

@@ -193,7 +193,7 @@ void print_rules(Printer& out, const Access& access) {
     out.list(access.rules, [&](const AccessRule& rule) { rule_keys.print(out, rule); });
 }
 
-const Keys<AccessDraft, Access> keys{{
+const Keys<AccessDraft, Access> access_keys{{
     {"reverse-path", read_reverse_path, print_field<&Access::reverse_path>},
     {"rules", read_rules, print_rules},
     {"default", [](const Value& value, AccessDraft& draft) { read_action(value, draft.access.otherwise); },
@@ -204,7 +204,7 @@ const Keys<AccessDraft, Access> keys{{
 
 void read_access(const Value& value, InterfaceDraft& draft) {
     AccessDraft read{.root = draft.root};
-    const Section section = keys.read(value, read);
+    const Section section = access_keys.read(value, read);
     if (!read.access.rules.empty()) {
         section.require(value.key(), "default", "say whether to allow or deny what no rule matches");
     }
@@ -213,7 +213,7 @@ void read_access(const Value& value, InterfaceDraft& draft) {
 
 void print_access(Printer& out, const Interface& interface) {
     if (interface.access) {
-        keys.print(out, *interface.access);
+        access_keys.print(out, *interface.access);
     }
 }
 

@@ -27,7 +27,7 @@ void read_workers(const Value& value, Cpus& cpus) {
     }
 }
 
-const Keys<Cpus, Cpus> keys{{
+const Keys<Cpus, Cpus> cpu_keys{{
     {"control", [](const Value& value, Cpus& cpus) { assign(cpus.control, read_cpu(value)); },
      [](Printer& out, const Cpus& cpus) { out.put(cpus.control); }},
     {"workers", read_workers, [](Printer& out, const Cpus& cpus) { out.list(cpus.workers); }},
@@ -57,7 +57,7 @@ std::optional<unsigned> read_cpu(const Value& value) {
 void read_cpus(const Value& value, Draft& draft) {
     Cpus& cpus = draft.config.cpus;
     cpus.position = value.key().position();
-    const Section section = keys.read(value, cpus);
+    const Section section = cpu_keys.read(value, cpus);
     draft.are_workers_known = section.is_sound({"workers"});
     if (section.is_sound({"control", "workers"}) && std::ranges::count(cpus.workers, cpus.control) > 0) {
         value.key().warning("a worker shares CPU {} with the control thread; give it its own for speed", cpus.control);
@@ -65,7 +65,7 @@ void read_cpus(const Value& value, Draft& draft) {
 }
 
 void print_cpus(Printer& out, const Config& config) {
-    keys.print(out, config.cpus);
+    cpu_keys.print(out, config.cpus);
 }
 
 }  // namespace isthmus::config

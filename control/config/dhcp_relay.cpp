@@ -49,7 +49,7 @@ void read_servers(const Value& value, RelayDraft& draft) {
     }
 }
 
-const Keys<RelayDraft, DhcpRelay> keys{{
+const Keys<RelayDraft, DhcpRelay> relay_keys{{
     {"servers", read_servers, [](Printer& out, const DhcpRelay& relay) { out.list(relay.servers); }},
 }};
 
@@ -58,7 +58,7 @@ const Keys<RelayDraft, DhcpRelay> keys{{
 void read_dhcp_relay(const Value& value, InterfaceDraft& draft) {
     const auto relay = std::make_shared<DhcpRelay>();
     RelayDraft relay_draft{draft, *relay};
-    keys.read(value, relay_draft).require(value.key(), "servers", "list the addresses of the DHCP servers");
+    relay_keys.read(value, relay_draft).require(value.key(), "servers", "list the addresses of the DHCP servers");
     draft.interface.dhcp_relay = relay;
 
     // An address that could not be read stands for the whole of its family, and has had its error.
@@ -71,7 +71,7 @@ void read_dhcp_relay(const Value& value, InterfaceDraft& draft) {
 
 void print_dhcp_relay(Printer& out, const Interface& interface) {
     if (interface.dhcp_relay) {
-        keys.print(out, *interface.dhcp_relay);
+        relay_keys.print(out, *interface.dhcp_relay);
     }
 }
 

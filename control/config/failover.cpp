@@ -168,7 +168,7 @@ void track_fabrics(GroupDraft& draft) {
     }
 }
 
-const Keys<GroupDraft, FailoverGroup> keys{{
+const Keys<GroupDraft, FailoverGroup> failover_group_keys{{
     {"interface", read_election_interface, [](Printer& out, const FailoverGroup& group) { out.put(group.interface); }},
     {"id", [](const Value& value, GroupDraft& draft) { assign(draft.group.id, read_number(value, 1, 255)); },
      [](Printer& out, const FailoverGroup& group) { out.put(group.id); }},
@@ -190,7 +190,7 @@ const Keys<GroupDraft, FailoverGroup> keys{{
 
 void read_group(const Value& value, std::span<const FailoverGroup> earlier, GroupDraft& draft) {
     const FailoverGroup& group = draft.group;
-    const Section section = keys.read(value, draft);
+    const Section section = failover_group_keys.read(value, draft);
     section.require(value.key(), "interface", "name the Ethernet interface that both gateways are on");
     section.require(value.key(), "id", "give both gateways the same number, from 1 to 255");
     section.require(value.key(), "addresses", "list the virtual addresses by interface");
@@ -230,7 +230,8 @@ void read_failover(const Value& value, Draft& draft) {
 
 void print_failover(Printer& out, const Config& config) {
     if (config.failover) {
-        out.by_name(config.failover->groups, [&](const FailoverGroup& group) { keys.print(out, group); });
+        out.by_name(config.failover->groups,
+                    [&](const FailoverGroup& group) { failover_group_keys.print(out, group); });
     }
 }
 

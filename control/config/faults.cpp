@@ -35,7 +35,7 @@ void print_first_psn(Printer& out, const rc::Faults& faults) {
     }
 }
 
-const Keys<rc::Faults, rc::Faults> keys{{
+const Keys<rc::Faults, rc::Faults> fault_keys{{
     share_key<&rc::Faults::loss>("loss"),
     share_key<&rc::Faults::ack_loss>("ack-loss"),
     share_key<&rc::Faults::duplicate>("duplicate"),
@@ -51,7 +51,7 @@ void read_faults(const Value& value, PortDraft& draft) {
         value.key().error("'faults' is for the software transport of a roce or ib-lab port; remove it");
         return;
     }
-    keys.read(value, draft.port.faults);
+    fault_keys.read(value, draft.port.faults);
     if (draft.port.faults.any()) {
         value.key().warning("port {} will damage its own reliable connections; 'faults' is for testing",
                             quote(draft.port.name));
@@ -60,7 +60,7 @@ void read_faults(const Value& value, PortDraft& draft) {
 
 void print_faults(Printer& out, const Port& port) {
     if (port.faults.any() || port.faults.first_psn) {
-        keys.print(out, port.faults);
+        fault_keys.print(out, port.faults);
     }
 }
 

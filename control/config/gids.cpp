@@ -61,7 +61,7 @@ void read_gateway(const Value& value, GidEntry& entry) {
     entry.gateway = read_address(value);
 }
 
-const Keys<GidEntry, GidEntry> keys{
+const Keys<GidEntry, GidEntry> gid_keys{
     {
         {"address", unless_default<read_entry_address>,
          [](Printer& out, const GidEntry& entry) { out.put(entry.address); }},
@@ -112,7 +112,7 @@ void read_entry(const Value& value, GidEntry& entry, GidTable& table, PortDraft&
     entry.position = value.key().position();
     entry.name = value.key().text();
     const bool is_default = entry.name == default_name;
-    const Section section = keys.read(value, entry);
+    const Section section = gid_keys.read(value, entry);
     if (!is_default) {
         section.require(value.key(), "address", "give one with its prefix length, such as 192.0.2.1/24");
     }
@@ -177,7 +177,7 @@ void read_gids(const Value& value, PortDraft& draft) {
 
 void print_gids(Printer& out, const Port& port) {
     if (port.link_layer == LinkLayer::ethernet) {
-        out.by_name(port.gids, [&](const GidEntry& entry) { keys.print(out, entry); });
+        out.by_name(port.gids, [&](const GidEntry& entry) { gid_keys.print(out, entry); });
     }
 }
 

@@ -231,7 +231,7 @@ std::vector<Key<InterfaceDraft, Interface>> all_keys() {
     return keys;
 }
 
-const Keys<InterfaceDraft, Interface> keys{
+const Keys<InterfaceDraft, Interface> interface_keys{
     all_keys(),
     {bond_refusal(),
      overlay_refusal(),
@@ -252,7 +252,7 @@ void read_interface(const Value& value, InterfaceDraft& draft) {
     interface.position = value.key().position();
     interface.name = value.key().text();
 
-    const Section section = keys.read(value, draft);
+    const Section section = interface_keys.read(value, draft);
     section.require(value.key(), "port", "name one of 'ports'");
     if (section.is_sound({"gid", "pkey", "qkey", "vrf"})) {
         draft.name = value.key();  // only then can its link be compared with the others
@@ -289,7 +289,7 @@ void read_interfaces(const Value& value, Draft& draft) {
 }
 
 void print_interfaces(Printer& out, const Config& config) {
-    out.by_name(config.interfaces, [&](const Interface& interface) { keys.print(out, interface); });
+    out.by_name(config.interfaces, [&](const Interface& interface) { interface_keys.print(out, interface); });
 }
 
 }  // namespace isthmus::config

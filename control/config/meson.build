@@ -35,6 +35,5 @@ config = declare_dependency(
       'yaml_events.cpp',
       'yaml_input.cpp',
     ),
-    cpp_pch: 'pch/config.hpp',
     dependencies: config_dependencies),
   dependencies: lib)

@@ -18,7 +18,7 @@ void read_listening_address(const Value& value, Metrics& metrics) {
     }
 }
 
-const Keys<Metrics, Metrics> keys{{
+const Keys<Metrics, Metrics> metrics_keys{{
     {"address", read_listening_address, [](Printer& out, const Metrics& metrics) { out.put(metrics.address); }},
     {"port", [](const Value& value, Metrics& metrics) { assign(metrics.port, read_number(value, 1, 0xffff)); },
      [](Printer& out, const Metrics& metrics) { out.put(metrics.port); }},
@@ -28,12 +28,12 @@ const Keys<Metrics, Metrics> keys{{
 
 void read_metrics(const Value& value, Draft& draft) {
     draft.config.metrics = {value.key().position(), IpAddress::from_ipv4(default_address), default_port};
-    keys.read(value, *draft.config.metrics);
+    metrics_keys.read(value, *draft.config.metrics);
 }
 
 void print_metrics(Printer& out, const Config& config) {
     if (config.metrics) {
-        keys.print(out, *config.metrics);
+        metrics_keys.print(out, *config.metrics);
     }
 }
 

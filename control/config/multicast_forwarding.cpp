@@ -12,21 +12,21 @@ using namespace std::chrono_literals;
 struct ForwardingDraft {
     Draft& root;
     MulticastForwarding forwarding;
-    std::set<std::tuple<IpAddress, std::optional<Prefix>, std::size_t>> route_keys;
+    std::set<std::tuple<IpAddress, std::optional<Prefix>, std::size_t>> group_route_keys;
     std::set<std::size_t> in_proxies;
     std::map<std::size_t, std::set<std::size_t>> egresses;  // by ingress
 
     const Interface& interface(std::size_t index) const { return root.config.interfaces[index]; }
 };
 
-struct RouteDraft {
+struct GroupRouteDraft {
     ForwardingDraft& all;
     MulticastRoute route;
     bool has_group = false;
     std::optional<std::size_t> from;
 };
 
-struct ProxyDraft {
+struct GroupProxyDraft {
     ForwardingDraft& all;
     MulticastProxy proxy;
     std::optional<std::size_t> upstream;
@@ -73,7 +73,7 @@ std::vector<Value> interface_items(const Value& value) {
 
 // Routes.
 
-void read_group(const Value& value, RouteDraft& draft) {
+void read_group(const Value& value, GroupRouteDraft& draft) {
     const auto group = IpAddress::parse(value.text());
     if (!group || !group->is_multicast()) {
         value.expected("an IP multicast group, such as 239.1.2.3 or ff05::3");
@@ -85,7 +85,7 @@ void read_group(const Value& value, RouteDraft& draft) {
     }
 }
 
-void read_source(const Value& value, RouteDraft& draft) {
+void read_source(const Value& value, GroupRouteDraft& draft) {
     const auto source = read_network(value);
     if (source && draft.has_group && source->address.family() != draft.route.group.family()) {
         value.error("the source and the group must be of the same IP version");
@@ -96,7 +96,7 @@ void read_source(const Value& value, RouteDraft& draft) {
     }
 }
 
-std::optional<std::size_t> read_route_interface(const Value& value, const RouteDraft& draft) {
+std::optional<std::size_t> read_route_interface(const Value& value, const GroupRouteDraft& draft) {
     const auto index = draft.all.root.interface_names.resolve(value);
     if (index && draft.has_group) {
         check_family(value, draft.route.group, draft.all.root.interfaces[*index]);
@@ -104,7 +104,7 @@ std::optional<std::size_t> read_route_interface(const Value& value, const RouteD
     return index;
 }
 
-void read_from(const Value& value, RouteDraft& draft) {
+void read_from(const Value& value, GroupRouteDraft& draft) {
     draft.from = read_route_interface(value, draft);
     assign(draft.route.from, draft.from);
 }
@@ -117,7 +117,7 @@ void check_partitions(const Value& place, std::size_t from, std::size_t to, cons
     }
 }
 
-void read_to(const Value& value, RouteDraft& draft) {
+void read_egresses(const Value& value, GroupRouteDraft& draft) {
     for (const Value& item : interface_items(value)) {
         const auto to = read_route_interface(item, draft);
         if (!to) {
@@ -135,23 +135,23 @@ void read_to(const Value& value, RouteDraft& draft) {
     }
 }
 
-const Keys<RouteDraft, MulticastRoute> route_keys{{
+const Keys<GroupRouteDraft, MulticastRoute> group_route_keys{{
     {"group", read_group, [](Printer& out, const MulticastRoute& route) { out.put(route.group); }},
     {"source", read_source, [](Printer& out, const MulticastRoute& route) { out.put(route.source); }},
     {"from", read_from, [](Printer& out, const MulticastRoute& route) { print_interface(out, route.from); }},
-    {"to", read_to, [](Printer& out, const MulticastRoute& route) { print_interface_list(out, route.to); }},
+    {"to", read_egresses, [](Printer& out, const MulticastRoute& route) { print_interface_list(out, route.to); }},
 }};
 
 void read_multicast_routes(const Value& value, ForwardingDraft& all) {
     for (const Value& item : value.items(max_multicast_routes)) {
-        RouteDraft draft{all};
-        const Section section = route_keys.read(item, draft);
+        GroupRouteDraft draft{all};
+        const Section section = group_route_keys.read(item, draft);
         section.require(item, "group", "name the group, such as 'group: 239.1.2.3'");
         section.require(item, "from", "name the interface where its packets arrive");
         section.require(item, "to", "name the interfaces that get them");
         const MulticastRoute& route = draft.route;
         if (draft.has_group && draft.from && section.is_sound({"source"}) &&
-            !all.route_keys.emplace(route.group, route.source, route.from).second) {
+            !all.group_route_keys.emplace(route.group, route.source, route.from).second) {
             item.error("another route has the same group, source and 'from'; list all interfaces in one 'to'");
         }
         all.forwarding.routes.push_back(route);
@@ -168,12 +168,12 @@ std::optional<std::size_t> read_proxy_interface(const Value& value, ForwardingDr
     return index;
 }
 
-void read_upstream(const Value& value, ProxyDraft& draft) {
+void read_upstream(const Value& value, GroupProxyDraft& draft) {
     draft.upstream = read_proxy_interface(value, draft.all);
     assign(draft.proxy.upstream, draft.upstream);
 }
 
-void read_downstream(const Value& value, ProxyDraft& draft) {
+void read_downstream(const Value& value, GroupProxyDraft& draft) {
     for (const Value& item : interface_items(value)) {
         const auto index = read_proxy_interface(item, draft.all);
         if (index && draft.upstream && check_crossing(item, *draft.upstream, *index, draft.all)) {
@@ -193,19 +193,19 @@ void read_downstream(const Value& value, ProxyDraft& draft) {
     }
 }
 
-void read_max_groups(const Value& value, ProxyDraft& draft) {
+void read_max_groups(const Value& value, GroupProxyDraft& draft) {
     assign(draft.proxy.options.max_groups, read_number(value, 1, max_listened_groups));
 }
 
-void read_always_forward(const Value& value, ProxyDraft& draft) {
+void read_always_forward(const Value& value, GroupProxyDraft& draft) {
     const auto is_on = as_boolean(value);
     assign(draft.proxy.options.always_forwards, is_on ? is_on : value.expected("true or false"));
 }
 
 /// A query carries the interval in seconds, and the others in tenths.
 template <Duration QueryTiming::* field>
-Key<ProxyDraft, MulticastProxy> timing_key(std::string_view name) {
-    const auto read = [](const Value& value, ProxyDraft& draft) {
+Key<GroupProxyDraft, MulticastProxy> timing_key(std::string_view name) {
+    const auto read = [](const Value& value, GroupProxyDraft& draft) {
         constexpr Duration least = field == &QueryTiming::interval ? 1000ms : 100ms;
         constexpr Duration most = field == &QueryTiming::interval ? 3600s : 60s;
         if (const auto time = read_duration(value); time && (*time < least || *time > most)) {
@@ -218,7 +218,7 @@ Key<ProxyDraft, MulticastProxy> timing_key(std::string_view name) {
             [](Printer& out, const MulticastProxy& proxy) { out.put(format_duration(proxy.options.timing.*field)); }};
 }
 
-const Keys<ProxyDraft, MulticastProxy> proxy_keys{{
+const Keys<GroupProxyDraft, MulticastProxy> proxy_keys{{
     {"upstream", read_upstream,
      [](Printer& out, const MulticastProxy& proxy) { print_interface(out, proxy.upstream); }},
     {"downstream", read_downstream,
@@ -234,7 +234,7 @@ const Keys<ProxyDraft, MulticastProxy> proxy_keys{{
 
 void read_proxies(const Value& value, ForwardingDraft& all) {
     for (const Value& item : value.items(max_multicast_proxies)) {
-        ProxyDraft draft{all};
+        GroupProxyDraft draft{all};
         const Section section = proxy_keys.read(item, draft);
         section.require(item, "upstream", "name the interface towards the senders");
         section.require(item, "downstream", "name the interfaces where the listeners are");
@@ -247,10 +247,10 @@ void read_proxies(const Value& value, ForwardingDraft& all) {
     }
 }
 
-const Keys<ForwardingDraft, MulticastForwarding> keys{{
+const Keys<ForwardingDraft, MulticastForwarding> forwarding_keys{{
     {"routes", read_multicast_routes,
      [](Printer& out, const MulticastForwarding& forwarding) {
-         out.list(forwarding.routes, [&](const MulticastRoute& route) { route_keys.print(out, route); });
+         out.list(forwarding.routes, [&](const MulticastRoute& route) { group_route_keys.print(out, route); });
      }},
     {"proxies", read_proxies,
      [](Printer& out, const MulticastForwarding& forwarding) {
@@ -264,14 +264,14 @@ const Keys<ForwardingDraft, MulticastForwarding> keys{{
 void read_multicast_forwarding(const Value& value, Draft& draft) {
     draft.deferred.emplace_back([value, &draft] {
         ForwardingDraft all{draft};
-        keys.read(value, all);
+        forwarding_keys.read(value, all);
         draft.config.multicast_forwarding = std::make_shared<const MulticastForwarding>(std::move(all.forwarding));
     });
 }
 
 void print_multicast_forwarding(Printer& out, const Config& config) {
     if (config.multicast_forwarding) {
-        keys.print(out, *config.multicast_forwarding);
+        forwarding_keys.print(out, *config.multicast_forwarding);
     }
 }
 

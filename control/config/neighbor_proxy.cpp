@@ -51,7 +51,7 @@ void read_answer_gateways(const Value& value, ProxyDraft& draft) {
     }
 }
 
-const Keys<ProxyDraft, NeighborProxy> keys{{
+const Keys<ProxyDraft, NeighborProxy> neighbor_proxy_keys{{
     {"max-hosts",
      [](const Value& value, ProxyDraft& draft) { assign(draft.proxy.max_hosts, read_number(value, 1, most_hosts)); },
      [](Printer& out, const NeighborProxy& proxy) { out.put(proxy.max_hosts); }},
@@ -101,7 +101,7 @@ void check_subnets(const Value& place, const InterfaceDraft& draft) {
 void read_neighbor_proxy(const Value& value, InterfaceDraft& draft) {
     ProxyDraft settings{draft};
     if (value.is_map_or_null()) {
-        keys.read(value, settings);
+        neighbor_proxy_keys.read(value, settings);
     } else if (const auto is_on = as_boolean(value); !is_on) {
         value.expected("true, false or a map of settings");
     } else if (!*is_on) {
@@ -118,7 +118,7 @@ void read_neighbor_proxy(const Value& value, InterfaceDraft& draft) {
 
 void print_neighbor_proxy(Printer& out, const Interface& interface) {
     if (interface.neighbor_proxy) {
-        keys.print(out, *interface.neighbor_proxy);
+        neighbor_proxy_keys.print(out, *interface.neighbor_proxy);
     }
 }
 

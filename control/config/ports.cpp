@@ -182,7 +182,7 @@ void read_gids_of_port(const Value& value, PortDraft& draft) {
     read_gids(value, draft);
 }
 
-const Keys<PortDraft, Port> keys{
+const Keys<PortDraft, Port> port_keys{
     {
         {"type", read_type, [](Printer& out, const Port& port) { out.put(std::string{name_of(port.type)}); }},
         {"device", read_device, print_device},
@@ -206,7 +206,7 @@ void read_port(const Value& value, PortDraft& draft) {
     port.workers.resize(draft.root.config.cpus.workers.size());
     std::iota(port.workers.begin(), port.workers.end(), 0);
 
-    const Section section = keys.read(value, draft);
+    const Section section = port_keys.read(value, draft);
     section.require(value.key(), "type", "give ethernet, roce, verbs or ib-lab");
     if (section.find("gids") == nullptr) {
         identify_adapter(value.key(), draft);
@@ -239,7 +239,7 @@ void read_ports(const Value& value, Draft& draft) {
 }
 
 void print_ports(Printer& out, const Config& config) {
-    out.by_name(config.ports, [&](const Port& port) { keys.print(out, port); });
+    out.by_name(config.ports, [&](const Port& port) { port_keys.print(out, port); });
 }
 
 }  // namespace isthmus::config

@@ -47,7 +47,7 @@ void print_vrfs(Printer& out, const Config& config) {
     out.by_name(config.vrfs, [&](const Vrf& vrf) { print_vrf_keys(out, vrf); });
 }
 
-const Keys<Draft, Config> keys{
+const Keys<Draft, Config> root_keys{
     {
         {"version", read_version, [](Printer& out, const Config& /*config*/) { out.put(1); }},
         {"name", [](const Value& value, Draft& draft) { assign(draft.config.name, read_name(value)); },
@@ -79,7 +79,7 @@ Config read_root(const Value& value, const AdapterProbe& probe, const Cpus& defa
     draft.vrf_names.predeclare("default");
     draft.vrfs.emplace_back();
 
-    keys.read(value, draft).require(value, "version", "start the file with 'version: 1'");
+    root_keys.read(value, draft).require(value, "version", "start the file with 'version: 1'");
     for (const auto& step : draft.deferred) {
         step();
     }
@@ -89,7 +89,7 @@ Config read_root(const Value& value, const AdapterProbe& probe, const Cpus& defa
 }
 
 void print_root(Printer& out, const Config& config) {
-    keys.print(out, config);
+    root_keys.print(out, config);
 }
 
 }  // namespace isthmus::config

@@ -9,7 +9,6 @@ namespace isthmus::config {
 namespace {
 
 using namespace std::chrono_literals;
-using Settings = RouterAdvertisements;
 using std::chrono::seconds;
 
 // RFC 4861 section 6.2.1.
@@ -32,40 +31,40 @@ std::optional<seconds> read_seconds(const Value& value, seconds least, seconds m
     return std::chrono::duration_cast<seconds>(*duration);
 }
 
-void read_interval(const Value& value, Settings& settings) {
+void read_interval(const Value& value, RouterAdvertisements& settings) {
     const auto interval = read_seconds(value, shortest_interval, longest_interval, "");
     settings.interval = interval.value_or(shortest_interval);  // which no lifetime is too short for
-    settings.router_lifetime = Settings::intervals_in_a_lifetime * settings.interval;
+    settings.router_lifetime = RouterAdvertisements::intervals_in_a_lifetime * settings.interval;
 }
 
-void read_router_lifetime(const Value& value, Settings& settings) {
+void read_router_lifetime(const Value& value, RouterAdvertisements& settings) {
     assign(settings.router_lifetime,
            read_seconds(value, settings.interval, longest_router_lifetime, ", so that it outlasts the 'interval'"));
 }
 
-void read_valid_lifetime(const Value& value, Settings& settings) {
+void read_valid_lifetime(const Value& value, RouterAdvertisements& settings) {
     assign(settings.valid_lifetime,
            read_seconds(value, settings.interval, 24h, ", so that it outlasts the 'interval'"));
     settings.preferred_lifetime = std::min(settings.preferred_lifetime, settings.valid_lifetime);
 }
 
-void read_preferred_lifetime(const Value& value, Settings& settings) {
+void read_preferred_lifetime(const Value& value, RouterAdvertisements& settings) {
     assign(settings.preferred_lifetime, read_seconds(value, settings.interval, settings.valid_lifetime,
                                                      ", which are the 'interval' and the 'valid-lifetime'"));
 }
 
-void read_preference(const Value& value, Settings& settings) {
+void read_preference(const Value& value, RouterAdvertisements& settings) {
     if (const auto choice = read_choice(value, preference_names)) {
         settings.preference = preferences.at(*choice);
     }
 }
 
-void print_preference(Printer& out, const Settings& settings) {
+void print_preference(Printer& out, const RouterAdvertisements& settings) {
     out.put(preference_names.begin()[std::ranges::find(preferences, settings.preference) - preferences.begin()]);
 }
 
-void read_dns_servers(const Value& value, Settings& settings) {
-    for (const Value& item : value.items(Settings::most_dns_servers)) {
+void read_dns_servers(const Value& value, RouterAdvertisements& settings) {
+    for (const Value& item : value.items(RouterAdvertisements::most_dns_servers)) {
         const auto server = read_address(item);
         if (server && server->is_ipv4()) {
             item.error("an advertisement carries only IPv6 addresses");
@@ -77,47 +76,48 @@ void read_dns_servers(const Value& value, Settings& settings) {
     }
 }
 
-template <seconds Settings::* field>
-void print_seconds(Printer& out, const Settings& settings) {
+template <seconds RouterAdvertisements::* field>
+void print_seconds(Printer& out, const RouterAdvertisements& settings) {
     out.put(format_duration(settings.*field));
 }
 
-template <bool Settings::* field>
-Key<Settings, Settings> flag(std::string_view name) {
+template <bool RouterAdvertisements::* field>
+Key<RouterAdvertisements, RouterAdvertisements> flag(std::string_view name) {
     return {name,
-            [](const Value& value, Settings& settings) {
+            [](const Value& value, RouterAdvertisements& settings) {
                 const auto is_on = as_boolean(value);
                 assign(settings.*field, is_on ? is_on : value.expected("true or false"));
             },
-            [](Printer& out, const Settings& settings) { out.put_boolean(settings.*field); }};
+            [](Printer& out, const RouterAdvertisements& settings) { out.put_boolean(settings.*field); }};
 }
 
-const Keys<Settings, Settings> keys{{
-    {"interval", read_interval, print_seconds<&Settings::interval>},
-    flag<&Settings::default_router>("default-router"),
-    {"router-lifetime", read_router_lifetime, print_seconds<&Settings::router_lifetime>},
+const Keys<RouterAdvertisements, RouterAdvertisements> advertisement_keys{{
+    {"interval", read_interval, print_seconds<&RouterAdvertisements::interval>},
+    flag<&RouterAdvertisements::default_router>("default-router"),
+    {"router-lifetime", read_router_lifetime, print_seconds<&RouterAdvertisements::router_lifetime>},
     {"preference", read_preference, print_preference},
-    flag<&Settings::autonomous>("autonomous"),
-    {"valid-lifetime", read_valid_lifetime, print_seconds<&Settings::valid_lifetime>},
-    {"preferred-lifetime", read_preferred_lifetime, print_seconds<&Settings::preferred_lifetime>},
-    flag<&Settings::managed>("managed"),
-    flag<&Settings::other_config>("other-config"),
-    flag<&Settings::advertise_mtu>("advertise-mtu"),
-    {"dns-servers", read_dns_servers, [](Printer& out, const Settings& settings) { out.list(settings.dns_servers); }},
+    flag<&RouterAdvertisements::autonomous>("autonomous"),
+    {"valid-lifetime", read_valid_lifetime, print_seconds<&RouterAdvertisements::valid_lifetime>},
+    {"preferred-lifetime", read_preferred_lifetime, print_seconds<&RouterAdvertisements::preferred_lifetime>},
+    flag<&RouterAdvertisements::managed>("managed"),
+    flag<&RouterAdvertisements::other_config>("other-config"),
+    flag<&RouterAdvertisements::advertise_mtu>("advertise-mtu"),
+    {"dns-servers", read_dns_servers,
+     [](Printer& out, const RouterAdvertisements& settings) { out.list(settings.dns_servers); }},
 }};
 
 }  // namespace
 
 void read_router_advertisements(const Value& value, InterfaceDraft& draft) {
-    const auto settings = std::make_shared<Settings>();
-    keys.read(value, *settings);
+    const auto settings = std::make_shared<RouterAdvertisements>();
+    advertisement_keys.read(value, *settings);
     check_family(value.key(), IpAddress::unspecified(Family::ipv6), draft);
     draft.interface.router_advertisements = settings;
 }
 
 void print_router_advertisements(Printer& out, const Interface& interface) {
     if (interface.router_advertisements) {
-        keys.print(out, *interface.router_advertisements);
+        advertisement_keys.print(out, *interface.router_advertisements);
     }
 }
 

@@ -96,7 +96,7 @@ void read_vrf(const Value& value, RouteDraft& draft) {
     }
 }
 
-const Keys<RouteDraft, Route> keys{{
+const Keys<RouteDraft, Route> route_keys{{
     {"to", read_to, [](Printer& out, const Route& route) { out.put(route.to); }},
     {"via", read_via, print_via},
     {"interface", read_interface, print_interface},
@@ -171,7 +171,7 @@ std::vector<NextHop> resolve_on_link(const Value& value, const RouteDraft& draft
 
 void read_route(const Value& value, Draft& root, std::vector<Identity>& identities) {
     RouteDraft draft{.root = root};
-    const Section section = keys.read(value, draft);
+    const Section section = route_keys.read(value, draft);
     section.require(value, "to", "give a prefix or 'default'");
 
     const bool is_placed =
@@ -222,7 +222,7 @@ void read_routes(const Value& value, Draft& draft) {
 }
 
 void print_routes(Printer& out, const Config& config) {
-    out.list(config.routes, [&](const Route& route) { keys.print(out, route); });
+    out.list(config.routes, [&](const Route& route) { route_keys.print(out, route); });
 }
 
 }  // namespace isthmus::config

@@ -7,8 +7,6 @@
 namespace isthmus::config {
 namespace {
 
-using Kind = YamlEvent::Kind;
-
 std::string_view view_of(const char* text) {
     return text == nullptr ? std::string_view{} : text;
 }
@@ -67,13 +65,13 @@ YamlEvent YamlEvents::next() {
         }
         return next();
     case YAML_DOCUMENT_START_EVENT:
-        return {Kind::document_start, position};
+        return {YamlEvent::Kind::document_start, position};
     case YAML_DOCUMENT_END_EVENT:
-        return {Kind::document_end, position};
+        return {YamlEvent::Kind::document_end, position};
     case YAML_ALIAS_EVENT:
-        return {Kind::alias, position, view_of(data.alias.anchor)};
+        return {YamlEvent::Kind::alias, position, view_of(data.alias.anchor)};
     case YAML_SCALAR_EVENT:
-        return {Kind::scalar,
+        return {YamlEvent::Kind::scalar,
                 position,
                 view_of(data.scalar.anchor),
                 view_of(data.scalar.tag),
@@ -81,24 +79,26 @@ YamlEvent YamlEvents::next() {
                 data.scalar.style == YAML_PLAIN_SCALAR_STYLE && data.scalar.tag == nullptr};
     case YAML_SEQUENCE_START_EVENT:
         open_.push_back(data.sequence_start.style == YAML_FLOW_SEQUENCE_STYLE ? line : std::nullopt);
-        return {Kind::list_start, position, view_of(data.sequence_start.anchor), view_of(data.sequence_start.tag)};
+        return {YamlEvent::Kind::list_start, position, view_of(data.sequence_start.anchor),
+                view_of(data.sequence_start.tag)};
     case YAML_MAPPING_START_EVENT:
         open_.push_back(data.mapping_start.style == YAML_FLOW_MAPPING_STYLE ? line : std::nullopt);
-        return {Kind::map_start, position, view_of(data.mapping_start.anchor), view_of(data.mapping_start.tag)};
+        return {YamlEvent::Kind::map_start, position, view_of(data.mapping_start.anchor),
+                view_of(data.mapping_start.tag)};
     case YAML_SEQUENCE_END_EVENT:
     case YAML_MAPPING_END_EVENT:
         open_.pop_back();
-        return {Kind::collection_end, position};
+        return {YamlEvent::Kind::collection_end, position};
     case YAML_STREAM_END_EVENT:
     case YAML_NO_EVENT:
         break;
     }
-    return {Kind::stream_end, position};
+    return {YamlEvent::Kind::stream_end, position};
 }
 
 YamlEvent YamlEvents::fault(Position position, std::string message) {
     message_ = std::move(message);
-    return {.kind = Kind::fault, .position = position, .text = message_};
+    return {.kind = YamlEvent::Kind::fault, .position = position, .text = message_};
 }
 
 /// libyaml names the place where it gave up, in its own terms. The usual slips get their own place and remedy.

@@ -28,10 +28,10 @@ void each_server(const Gateway& gateway, Samples& samples) {
     }
 }
 
-constexpr auto families = std::to_array<MetricFamily>({
-    {"isthmus_dhcp_requests_total", prometheus::MetricType::Counter, "DHCP requests relayed to a server.",
+constexpr auto dhcp_metrics = std::to_array<MetricFamily>({
+    {"isthmus_dhcp_requests_total", metric::counter, "DHCP requests relayed to a server.",
      each_server<&DhcpRelay::Server::requests>},
-    {"isthmus_dhcp_replies_total", prometheus::MetricType::Counter, "DHCP replies relayed from a server.",
+    {"isthmus_dhcp_replies_total", metric::counter, "DHCP replies relayed from a server.",
      each_server<&DhcpRelay::Server::replies>},
 });
 
@@ -52,7 +52,7 @@ void list_dhcp_relays(const Gateway& gateway, const RowSink& emit, Cursor& curso
 }
 
 std::span<const MetricFamily> dhcp_relay_families() {
-    return families;
+    return dhcp_metrics;
 }
 
 }  // namespace isthmus

@@ -13,7 +13,7 @@ using config::FailoverGroup;
 
 // For a peer that is slow to act on its timer.
 constexpr Duration handover_slack = std::chrono::seconds{1};
-constexpr Duration longest_closing = std::chrono::seconds{1};
+constexpr Duration longest_last_handover = std::chrono::seconds{1};
 
 std::span<const FailoverGroup> groups_of(const config::Config& config) {
     return config.failover ? config.failover->groups : std::span<const FailoverGroup>{};
@@ -103,7 +103,7 @@ void Failover::close() {
     for (const auto& router : routers_) {
         longest_interval = std::max(longest_interval, router->settings().election.interval);
     }
-    close_by_ = EventLoop::now() + std::min(2 * longest_interval, longest_closing);
+    close_by_ = EventLoop::now() + std::min(2 * longest_interval, longest_last_handover);
     is_drained_ = true;
     review();
 }

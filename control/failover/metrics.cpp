@@ -26,23 +26,20 @@ void counted(const VirtualRouter& router, const Label& group, Samples& samples) 
     samples.add(router.counts().*count, {group});
 }
 
-constexpr auto gauge = prometheus::MetricType::Gauge;
-constexpr auto counter = prometheus::MetricType::Counter;
-
-constexpr auto families = std::to_array<MetricFamily>({
-    {"isthmus_failover_state", gauge, "Whether the failover group is in this state.", each_group<states>},
-    {"isthmus_failover_takeovers_total", counter, "Times that this gateway has become master.",
+constexpr auto failover_metrics = std::to_array<MetricFamily>({
+    {"isthmus_failover_state", metric::gauge, "Whether the failover group is in this state.", each_group<states>},
+    {"isthmus_failover_takeovers_total", metric::counter, "Times that this gateway has become master.",
      each_group<counted<&VirtualRouter::Counts::takeovers>>},
-    {"isthmus_failover_rx_advertisements_total", counter, "VRRP advertisements of other gateways.",
+    {"isthmus_failover_rx_advertisements_total", metric::counter, "VRRP advertisements of other gateways.",
      each_group<counted<&VirtualRouter::Counts::received>>},
-    {"isthmus_failover_tx_advertisements_total", counter, "VRRP advertisements sent.",
+    {"isthmus_failover_tx_advertisements_total", metric::counter, "VRRP advertisements sent.",
      each_group<counted<&VirtualRouter::Counts::sent>>},
 });
 
 }  // namespace
 
 std::span<const MetricFamily> failover_families() {
-    return families;
+    return failover_metrics;
 }
 
 }  // namespace isthmus

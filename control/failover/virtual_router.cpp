@@ -12,8 +12,6 @@ namespace {
 
 using vrrp::Election;
 
-constexpr std::array families{Family::ipv4, Family::ipv6};
-
 }  // namespace
 
 VirtualRouter::VirtualRouter(EventLoop& loop, Network& network, std::function<void()> on_change)
@@ -92,7 +90,7 @@ void VirtualRouter::add_to(Shares& shares) const {
     }
     Share& share = shares[interface_];
     share.ids.push_back(settings_.id);
-    for (const Family family : families) {
+    for (const Family family : ip_versions) {
         if (addresses_in(family).empty()) {
             continue;
         }
@@ -172,7 +170,7 @@ void VirtualRouter::advertise(std::uint8_t priority) {
         return;  // the reload that ends the group has taken its interface too
     }
     auto& link = static_cast<EthernetLink&>(*network_.interfaces()[interface_].link);
-    for (const Family family : families) {
+    for (const Family family : ip_versions) {
         Buffer addresses;
         for (const IpAddress& address : addresses_in(family)) {
             append(addresses, address.wire());

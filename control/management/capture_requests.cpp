@@ -8,10 +8,10 @@
 namespace isthmus {
 namespace {
 
-using namespace capture;
+using capture::Tap;
 
 Result<CaptureService::Source> source_in(const Row& request) {
-    if (number_in<unsigned>(request, "layout") != layout_version) {
+    if (number_in<unsigned>(request, "layout") != capture::layout_version) {
         return fail("this command and the gateway are of different versions; restart the gateway to capture");
     }
     CaptureService::Source source{text_in(request, "port"), text_in(request, "interface")};
@@ -23,25 +23,26 @@ Result<CaptureService::Source> source_in(const Row& request) {
 
 Result<CaptureService::Order> order_in(const Row& request, const CaptureService::Source& source) {
     const auto link_type = number_in<std::uint16_t>(request, "link_type");
-    const auto snap = number_in<std::uint32_t>(request, "snap_length", 1, longest_snap);
-    const auto buffer_size = number_in<std::size_t>(request, "buffer_size", smallest_buffer, largest_buffer);
+    const auto snap = number_in<std::uint32_t>(request, "snap_length", 1, capture::longest_snap);
+    const auto buffer_size =
+        number_in<std::size_t>(request, "buffer_size", capture::smallest_buffer, capture::largest_buffer);
     const std::string direction = text_in(request, "direction");
     const std::string drops = text_in(request, "drops");
     if (!link_type || !snap || !buffer_size || (direction != "in" && direction != "out" && direction != "inout") ||
         (drops != "no" && drops != "also" && drops != "only")) {
         return fail("the request needs a direction and drops, and a link_type, snap_length and buffer_size in range");
     }
-    Result<Filter> filter = Filter::parse(text_in(request, "filter"));
+    Result<capture::Filter> filter = capture::Filter::parse(text_in(request, "filter"));
     if (!filter) {
         return fail("the filter is refused: {}", filter.error().message);
     }
-    Tap tap{.point = {.link_type = DataLink{*link_type}},
+    Tap tap{.point = {.link_type = capture::DataLink{*link_type}},
             .wants_traffic = drops != "only",
             .wants_drops = drops != "no",
             .snap = *snap,
             .filter = std::move(*filter)};
     if (direction != "inout") {
-        tap.direction = direction == "in" ? Direction::in : Direction::out;
+        tap.direction = direction == "in" ? capture::Direction::in : capture::Direction::out;
     }
     return CaptureService::Order{source, std::move(tap), *buffer_size};
 }

@@ -25,6 +25,12 @@ public:
     std::vector<prometheus::ClientMetric> all;
 };
 
+namespace metric {
+inline constexpr auto counter = prometheus::MetricType::Counter;
+inline constexpr auto gauge = prometheus::MetricType::Gauge;
+inline constexpr auto histogram = prometheus::MetricType::Histogram;
+}  // namespace metric
+
 struct MetricFamily {
     const char* name;
     prometheus::MetricType type;

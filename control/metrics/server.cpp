@@ -14,7 +14,7 @@
 namespace isthmus {
 namespace {
 
-constexpr std::size_t most_clients = 16;
+constexpr std::size_t most_scrapers = 16;
 constexpr std::size_t longest_headers = 8192;
 
 using SharedText = std::shared_ptr<const std::string>;
@@ -70,7 +70,7 @@ Result<std::unique_ptr<MetricsServer>> MetricsServer::listen(EventLoop& loop, co
 
 MetricsServer::MetricsServer(EventLoop& loop, const Gateway& gateway, evconnlistener* listener)
     : gateway_(gateway),
-      doorkeeper_(loop, listener, most_clients),
+      doorkeeper_(loop, listener, most_scrapers),
       http_(evhttp_new(loop.base()), evhttp_free),
       timer_(loop, [this] { advance(); }) {
     if (!http_ || evhttp_bind_listener(http_.get(), listener) == nullptr) {

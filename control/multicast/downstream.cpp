@@ -27,7 +27,7 @@ void Downstream::configure(const Options& options) {
 }
 
 void Downstream::follow_interface(bool stands_by) {
-    for (const Family family : families) {
+    for (const Family family : ip_versions) {
         if (can_speak(family) && !stands_by) {
             querier_of(family).start(EventLoop::now());
         } else {
@@ -38,7 +38,7 @@ void Downstream::follow_interface(bool stands_by) {
 }
 
 void Downstream::close() {
-    for (const Family family : families) {
+    for (const Family family : ip_versions) {
         stop(family);
     }
     timer_.fire_at(std::nullopt);
@@ -124,7 +124,7 @@ void Downstream::advance() {
         }
     }
     std::optional<Instant> due = listeners_.next_deadline();
-    for (const Family family : families) {
+    for (const Family family : ip_versions) {
         if (const auto query = querier_of(family).expire(now)) {
             send(*query, family);
         }

@@ -12,8 +12,6 @@ class Downstream {
 public:
     using Options = config::MulticastProxy::Options;
 
-    static constexpr std::array families{Family::ipv4, Family::ipv6};
-
     class Watcher {
     public:
         virtual void on_listeners_change(InterfaceId interface, const IpAddress& group) = 0;

@@ -1,17 +1,13 @@
 #include "control/multicast/metrics.hpp"
 
 #include "control/gateway.hpp"
-#include "control/multicast/multicast_forwarder.hpp"
+#include "control/multicast/topics.hpp"
 
 namespace isthmus {
 namespace {
 
-const auto& parts_of(const Gateway& gateway) {
-    return gateway.network().roles().get<MulticastForwarder>().parts();
-}
-
 void static_routes(const Gateway& gateway, Samples& samples) {
-    for (const auto& [id, part] : parts_of(gateway)) {
+    for (const auto& [id, part] : multicast_parts(gateway)) {
         if (!part.routes.empty()) {
             samples.add(part.routes.size(), {{"interface", part.interface.name}});
         }
@@ -20,7 +16,7 @@ void static_routes(const Gateway& gateway, Samples& samples) {
 
 template <auto value_of>
 void each_downstream(const Gateway& gateway, Samples& samples) {
-    for (const auto& [id, part] : parts_of(gateway)) {
+    for (const auto& [id, part] : multicast_parts(gateway)) {
         if (part.downstream) {
             samples.add(std::invoke(value_of, *part.downstream), {{"interface", part.interface.name}});
         }
@@ -36,8 +32,8 @@ std::size_t group_limit(const Downstream& downstream) {
 }
 
 void queriers(const Gateway& gateway, Samples& samples) {
-    for (const auto& [id, part] : parts_of(gateway)) {
-        for (const Family family : Downstream::families) {
+    for (const auto& [id, part] : multicast_parts(gateway)) {
+        for (const Family family : ip_versions) {
             if (part.downstream && part.interface.has_address_in(family)) {
                 samples.add(
                     part.downstream->querier(family).state() == Querier::State::querier ? 1 : 0,
@@ -47,26 +43,24 @@ void queriers(const Gateway& gateway, Samples& samples) {
     }
 }
 
-constexpr auto gauge = prometheus::MetricType::Gauge;
-constexpr auto counter = prometheus::MetricType::Counter;
-
-constexpr auto families = std::to_array<MetricFamily>({
-    {"isthmus_multicast_static_routes", gauge, "Static multicast routes from the interface.", static_routes},
-    {"isthmus_multicast_listened_groups", gauge, "Groups that have listeners on a downstream interface.",
+constexpr auto multicast_metrics = std::to_array<MetricFamily>({
+    {"isthmus_multicast_static_routes", metric::gauge, "Static multicast routes from the interface.", static_routes},
+    {"isthmus_multicast_listened_groups", metric::gauge, "Groups that have listeners on a downstream interface.",
      each_downstream<listened_groups>},
-    {"isthmus_multicast_listened_group_limit", gauge, "The most groups that a downstream interface learns.",
+    {"isthmus_multicast_listened_group_limit", metric::gauge, "The most groups that a downstream interface learns.",
      each_downstream<group_limit>},
-    {"isthmus_multicast_querier", gauge, "Whether the gateway is the querier on a downstream interface.", queriers},
-    {"isthmus_multicast_rx_reports_total", counter, "IGMP and MLD reports taken on a downstream interface.",
+    {"isthmus_multicast_querier", metric::gauge, "Whether the gateway is the querier on a downstream interface.",
+     queriers},
+    {"isthmus_multicast_rx_reports_total", metric::counter, "IGMP and MLD reports taken on a downstream interface.",
      each_downstream<&Downstream::reports_taken>},
-    {"isthmus_multicast_tx_queries_total", counter, "IGMP and MLD queries sent.",
+    {"isthmus_multicast_tx_queries_total", metric::counter, "IGMP and MLD queries sent.",
      each_downstream<&Downstream::queries_sent>},
 });
 
 }  // namespace
 
 std::span<const MetricFamily> multicast_families() {
-    return families;
+    return multicast_metrics;
 }
 
 }  // namespace isthmus

@@ -14,7 +14,7 @@ constexpr std::size_t expected_audiences = 4096;
 /// Where general queries go, and for a router the reports and leaves.
 std::vector<IpAddress> protocol_groups(const Part& part) {
     std::vector<IpAddress> groups;
-    for (const Family family : Downstream::families) {
+    for (const Family family : ip_versions) {
         if (family == Family::ipv6 && !part.interface.has_address_in(family)) {
             continue;
         }

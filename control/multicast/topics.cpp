@@ -3,16 +3,11 @@
 #include "control/gateway.hpp"
 #include "control/ip/group_source.hpp"
 #include "control/management/cursor.hpp"
-#include "control/multicast/multicast_forwarder.hpp"
 
 namespace isthmus {
 namespace {
 
 using Part = MulticastForwarder::Part;
-
-const std::map<InterfaceId, Part>& parts_of(const Gateway& gateway) {
-    return gateway.network().roles().get<MulticastForwarder>().parts();
-}
 
 bool is_forwarder(const Part& downstream, Family family) {
     return !downstream.proxy_stands_by() && downstream.downstream->forwards(family);
@@ -74,9 +69,13 @@ Row describe(const Part& part, Family family) {
 }  // namespace
 
 // A slice is an interface's routes, or some of its listened groups.
+const std::map<InterfaceId, Part>& multicast_parts(const Gateway& gateway) {
+    return gateway.network().roles().get<MulticastForwarder>().parts();
+}
+
 void list_multicast_routes(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
     using Place = std::pair<InterfaceId, IpAddress>;  // the last listened group; at first one below them all
-    const auto& parts = parts_of(gateway);
+    const auto& parts = multicast_parts(gateway);
     const Place* const last = cursor.last<Place>();
     const auto next = last != nullptr ? parts.upper_bound(last->first) : parts.begin();
 
@@ -101,8 +100,8 @@ void list_multicast_routes(const Gateway& gateway, const RowSink& emit, Cursor& 
 }
 
 void list_multicast_queriers(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
-    for (const auto& [id, part] : cursor.next_of(parts_of(gateway))) {
-        for (const Family family : Downstream::families) {
+    for (const auto& [id, part] : cursor.next_of(multicast_parts(gateway))) {
+        for (const Family family : ip_versions) {
             if (part.downstream && part.interface.has_address_in(family)) {
                 emit(describe(part, family));
             }

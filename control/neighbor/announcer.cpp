@@ -16,7 +16,7 @@ constexpr std::array<Duration, 6> virtual_pauses{50ms, 200ms, 750ms, 1s, 3s, 5s}
 // A rival may be the next master, whose advertisement is still on its way. Two masters must not make a storm either.
 constexpr Duration before_answering_rival = 1s;
 // Thousands of interfaces come up together, and must not overrun the ring to the worker.
-constexpr Duration spacing = std::chrono::microseconds{50};
+constexpr Duration announcement_spacing = std::chrono::microseconds{50};
 
 void announce(const Interface& interface, const Station& own, const IpAddress& address) {
     const LinkAddress link = interface.link_address_for(address, own);
@@ -93,7 +93,7 @@ void Announcer::on_timer() {
         }
     }
     if (const auto next = deadlines_.earliest()) {
-        timer_.fire_at(std::max(*next, now + spacing));
+        timer_.fire_at(std::max(*next, now + announcement_spacing));
     }
 }
 

@@ -8,12 +8,11 @@
 namespace isthmus {
 namespace {
 
-using Kind = Pinger::Outcome::Kind;
 using Verdict = Fate::Verdict;
 
 /// `hop` is null if it did not get that far.
 void mark_not_sent(Pinger::Outcome& outcome, Drop reason, const Way::Hop* hop) {
-    outcome.kind = Kind::not_sent;
+    outcome.kind = Pinger::Outcome::Kind::not_sent;
     outcome.reason = name_of(reason);
     if (hop != nullptr && reason == Drop::too_big) {
         outcome.mtu = hop->mtu;
@@ -105,6 +104,7 @@ bool Pinger::take(const Interface& ingress, const IpPacket& packet) {
     Outcome& outcome = probe.outcome;
     outcome.time = EventLoop::now() - probe.sent_at;
     const ping::Answer answer = ping::judge(packet, probe.echo);
+    using Kind = Outcome::Kind;
     constexpr std::array kinds{Kind::reply, Kind::corrupt, Kind::icmp_error};
     outcome.kind = kinds.at(static_cast<std::size_t>(answer.kind));
     outcome.reason = answer.error;

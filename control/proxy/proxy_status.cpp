@@ -46,23 +46,21 @@ void searches(const Gateway& gateway, Samples& samples) {
     }
 }
 
-constexpr auto gauge = prometheus::MetricType::Gauge;
-constexpr auto counter = prometheus::MetricType::Counter;
-
-constexpr auto families = std::to_array<MetricFamily>({
-    {"isthmus_proxy_hosts", gauge, "Hosts of shared subnets that are known to be on the interface.",
+constexpr auto proxy_metrics = std::to_array<MetricFamily>({
+    {"isthmus_proxy_hosts", metric::gauge, "Hosts of shared subnets that are known to be on the interface.",
      each_side<&Figures::hosts>},
-    {"isthmus_proxy_host_limit", gauge, "The most such hosts.", each_side<&Figures::max_hosts>},
-    {"isthmus_proxy_groups", gauge, "Solicited-node groups joined for hosts that were heard on other sides.",
+    {"isthmus_proxy_host_limit", metric::gauge, "The most such hosts.", each_side<&Figures::max_hosts>},
+    {"isthmus_proxy_groups", metric::gauge, "Solicited-node groups joined for hosts that were heard on other sides.",
      each_side<&Figures::groups>},
-    {"isthmus_proxy_refused_groups_total", counter, "Times that there was no room for such a group.",
+    {"isthmus_proxy_refused_groups_total", metric::counter, "Times that there was no room for such a group.",
      each_side<&Figures::refused_groups>},
-    {"isthmus_proxy_requests_total", counter, "ARP and ND requests sent in search of a host.",
+    {"isthmus_proxy_requests_total", metric::counter, "ARP and ND requests sent in search of a host.",
      each_side<&Figures::requests>},
-    {"isthmus_proxy_answers_total", counter, "ARP and ND answers given for other sides.", each_side<&Figures::answers>},
-    {"isthmus_proxy_moves_total", counter, "Hosts that have moved to the interface from another side.",
+    {"isthmus_proxy_answers_total", metric::counter, "ARP and ND answers given for other sides.",
+     each_side<&Figures::answers>},
+    {"isthmus_proxy_moves_total", metric::counter, "Hosts that have moved to the interface from another side.",
      each_side<&Figures::moves>},
-    {"isthmus_proxy_searches", gauge, "Hosts that are being sought.", searches},
+    {"isthmus_proxy_searches", metric::gauge, "Hosts that are being sought.", searches},
 });
 
 }  // namespace
@@ -93,7 +91,7 @@ void list_neighbor_proxy(const Gateway& gateway, const RowSink& emit, Cursor& cu
 }
 
 std::span<const MetricFamily> neighbor_proxy_families() {
-    return families;
+    return proxy_metrics;
 }
 
 }  // namespace isthmus

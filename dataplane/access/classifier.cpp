@@ -99,7 +99,7 @@ void Classifier::FreeContext::operator()(rte_acl_ctx* context) const {
 
 std::size_t Classifier::memory_for(std::span<const AccessRule> rules) {
     std::size_t memory = 0;
-    for (const Family family : {Family::ipv4, Family::ipv6}) {
+    for (const Family family : ip_versions) {
         // A quarter more is for the library's copy of the rules, and for further parts.
         const std::size_t count = numbers_in(rules, family).size();
         memory += count != 0 ? memory_for_a_part + count * memory_for_a_rule * 5 / 4 : 0;

@@ -1,8 +1,8 @@
 #include "dataplane/kernel/netlink.hpp"
 
-#include <linux/if.h>
 #include <linux/ip.h>
 #include <linux/rtnetlink.h>
+#include <net/if.h>
 
 #include "dataplane/kernel/attributes.hpp"
 #include "lib/base/format.hpp"

@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr BackOff retry{250ms, 4s};
+constexpr BackOff rejoining{250ms, 4s};
 
 }  // namespace
 
@@ -136,7 +136,7 @@ Memberships::Group* Memberships::find_in(const Gid& mgid, Phase phase) {
 
 Memberships::Actions Memberships::back_off(const Gid& mgid, Group& group, Instant now) {
     group.phase = Phase::backing_off;
-    timers_.set(mgid, now + retry.after(group.failures++, mix(mgid.bytes, settings_.seed)));
+    timers_.set(mgid, now + rejoining.after(group.failures++, mix(mgid.bytes, settings_.seed)));
     if (group.record) {
         return reconcile(mgid, now);
     }
@@ -190,7 +190,7 @@ Memberships::Actions Memberships::reconcile(Gid mgid, Instant now, Actions actio
         group.asked = group.doubted == JoinState::full_member ? group.doubted : JoinState::send_only_full_member;
         actions.emplace_back(Leave{mgid, group.asked});
     } else if (group.failures != 0) {
-        timers_.set(mgid, now + retry.longest);  // remembered, so that the next failure means a longer wait
+        timers_.set(mgid, now + rejoining.longest);  // remembered, so that the next failure means a longer wait
     } else {
         groups_.erase(mgid);
     }

@@ -7,7 +7,7 @@
 namespace isthmus {
 namespace {
 
-constexpr BackOff retry{std::chrono::seconds{1}, std::chrono::seconds{60}};
+constexpr BackOff reconnection{std::chrono::seconds{1}, std::chrono::seconds{60}};
 
 }  // namespace
 
@@ -131,7 +131,7 @@ void Peering::connect(Actions& actions) {
 
 void Peering::back_off(Instant now) {
     state_.phase = Phase::backing_off;
-    deadline_ = now + retry.after(failures_++, seed_);
+    deadline_ = now + reconnection.after(failures_++, seed_);
 }
 
 Peering::Actions Peering::conclude(Way before, Actions actions) {

@@ -16,7 +16,7 @@ struct Standard {
 };
 
 /// Each version promises all that the earlier ones do.
-struct Extension {
+struct PrivateExtension {
     std::array<std::uint8_t, 4> magic{'I', 'S', 'T', 'H'};
     std::uint8_t version = 1;
 };
@@ -24,11 +24,11 @@ struct Extension {
 constexpr std::uint32_t header_size = sizeof(IpoibHeader);
 
 bool announces_sharing(Bytes rest) {
-    if (rest.size() < sizeof(Extension)) {
+    if (rest.size() < sizeof(PrivateExtension)) {
         return false;
     }
-    const auto extension = load<Extension>(rest.data());
-    return extension.magic == Extension{}.magic && extension.version >= 1;
+    const auto extension = load<PrivateExtension>(rest.data());
+    return extension.magic == PrivateExtension{}.magic && extension.version >= 1;
 }
 
 }  // namespace
@@ -37,7 +37,7 @@ std::vector<std::uint8_t> build_private_data(const IpoibPrivateData& data) {
     Buffer bytes;
     append(bytes, bytes_of(Standard{data.datagram_qpn.value, data.mtu + header_size}));
     if (data.shares) {
-        append(bytes, bytes_of(Extension{}));
+        append(bytes, bytes_of(PrivateExtension{}));
     }
     return bytes;
 }

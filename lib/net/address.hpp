@@ -11,6 +11,7 @@
 namespace isthmus {
 
 enum class Family : std::uint8_t { ipv4, ipv6 };
+inline constexpr std::array ip_versions{Family::ipv4, Family::ipv6};
 
 /// The last eight bytes of ::ffff:a.b.c.d, as they stand in memory.
 inline std::uint64_t ipv4_gid_suffix(Be32 ipv4) {

@@ -13,7 +13,7 @@ struct IcmpHeader {
 };
 
 /// Where the two versions differ.
-struct Dialect {
+struct IcmpDialect {
     IpProtocol protocol;
     std::uint8_t echo_request;
     std::uint8_t echo_reply;
@@ -21,18 +21,18 @@ struct Dialect {
     std::array<IcmpHeader, 8> errors;  // in the order of IcmpError
 };
 
-constexpr Dialect icmp4{IpProtocol::icmp,
-                        8,
-                        0,
-                        576 - sizeof(Ipv4Header) - sizeof(IcmpHeader),
-                        {{{3, 0}, {3, 1}, {3, 13}, {3, 13}, {3, 3}, {3, 2}, {3, 4}, {11, 0}}}};
-constexpr Dialect icmp6{IpProtocol::icmpv6,
-                        128,
-                        129,
-                        ipv6_minimum_mtu - sizeof(Ipv6Header) - sizeof(IcmpHeader),
-                        {{{1, 0}, {1, 3}, {1, 1}, {1, 2}, {1, 4}, {4, 1}, {2, 0}, {3, 0}}}};
+constexpr IcmpDialect icmp4{IpProtocol::icmp,
+                            8,
+                            0,
+                            576 - sizeof(Ipv4Header) - sizeof(IcmpHeader),
+                            {{{3, 0}, {3, 1}, {3, 13}, {3, 13}, {3, 3}, {3, 2}, {3, 4}, {11, 0}}}};
+constexpr IcmpDialect icmp6{IpProtocol::icmpv6,
+                            128,
+                            129,
+                            ipv6_minimum_mtu - sizeof(Ipv6Header) - sizeof(IcmpHeader),
+                            {{{1, 0}, {1, 3}, {1, 1}, {1, 2}, {1, 4}, {4, 1}, {2, 0}, {3, 0}}}};
 
-const Dialect& dialect_of(const IpPacket& packet) {
+const IcmpDialect& dialect_of(const IpPacket& packet) {
     return packet.family() == Family::ipv4 ? icmp4 : icmp6;
 }
 
@@ -67,7 +67,7 @@ bool may_report_too_big(const IpPacket& offender) {
 
 Buffer build_icmp_error(IcmpError error, const IpPacket& offender, const IpAddress& source,
                         std::uint16_t identification, std::uint16_t mtu) {
-    const Dialect& dialect = dialect_of(offender);
+    const IcmpDialect& dialect = dialect_of(offender);
     IcmpHeader header = dialect.errors.at(static_cast<std::size_t>(error));
     if (error == IcmpError::too_big) {
         header.argument = mtu;
@@ -89,7 +89,7 @@ bool is_echo_request(const IpPacket& packet) {
 
 Buffer build_echo_reply(const IpPacket& request, const IpAddress& source, std::uint16_t identification) {
     constexpr std::uint8_t dscp_bits = 0xfc;
-    const Dialect& dialect = dialect_of(request);
+    const IcmpDialect& dialect = dialect_of(request);
     Buffer message(request.payload.begin(), request.payload.end());
     message.at(0) = dialect.echo_reply;
     return build_ip({.source = source,

@@ -6,7 +6,7 @@ namespace isthmus {
 namespace {
 
 constexpr unsigned search_length = 3;  // in retransmission times
-constexpr unsigned timers_per_call = 256;
+constexpr unsigned actions_per_call = 256;
 
 bool is_among(InterfaceId side, const std::vector<InterfaceId>& sides) {
     return std::ranges::count(sides, side) != 0;
@@ -127,7 +127,7 @@ void HostFinder::forget(const HostKey& key) {
 
 HostFinder::Actions HostFinder::expire(Instant now) {
     Actions actions;
-    while (actions.size() < timers_per_call) {
+    while (actions.size() < actions_per_call) {
         const auto key = timers_.take_due(now);
         if (!key) {
             break;

@@ -36,7 +36,7 @@ def as_owner(folder, *command, stdin=None):
     """Builds as the checkout's owner, whose ccache has seen the same commands in build/."""
     owner = ROOT.stat()
     home = next((user.pw_dir for user in pwd.getpwall() if user.pw_uid == owner.st_uid), str(folder))
-    environment = os.environ | {"HOME": home, "CCACHE_SLOPPINESS": "locale"}
+    environment = os.environ | {"HOME": home, "CCACHE_SLOPPINESS": "locale", "CCACHE_BASEDIR": str(folder)}
     result = subprocess.run(command, cwd=folder, user=owner.st_uid, group=owner.st_gid, extra_groups=[], input=stdin,
                             env=environment, capture_output=True, timeout=BUILD_PATIENCE)
     assert result.returncode == 0, (result.stdout[-8000:] + result.stderr[-8000:]).decode()

@@ -17,7 +17,6 @@ subdir('rping')
 unit_programs = []
 foreach name, parts : unit_tests
   unit_programs += executable(name + '_test', parts[0],
-    cpp_pch: name in ['config', 'dataplane', 'lib'] ? name / 'pch' / name + '_test.hpp' : [],
     dependencies: [parts[1], gtest, gmock, rapidcheck],
     override_options: ['optimization=0'])  # optimising the tests themselves takes far longer than it saves
   test(name, unit_programs[-1],

@@ -2,7 +2,7 @@
 #include "lib/cm/machine.hpp"
 #include "tests/unit/lib/support.hpp"
 
-namespace isthmus::test {
+namespace isthmus::test::cm_machine_test {
 namespace {
 
 using namespace cm;
@@ -218,4 +218,4 @@ TEST_F(CmMachine, ConnectionsWhoseWayIsGoneEndInSilence) {
 }
 
 }  // namespace
-}  // namespace isthmus::test
+}  // namespace isthmus::test::cm_machine_test

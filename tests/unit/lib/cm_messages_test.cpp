@@ -6,7 +6,7 @@
 #include "tests/unit/lib/captures.hpp"
 #include "tests/unit/lib/support.hpp"
 
-namespace isthmus::test {
+namespace isthmus::test::cm_messages_test {
 namespace {
 
 using namespace cm;
@@ -130,4 +130,4 @@ TEST(CmNegotiation, NoValueOfAPeersMakesUsWaitLongOrForEver) {
 }
 
 }  // namespace
-}  // namespace isthmus::test
+}  // namespace isthmus::test::cm_messages_test

@@ -3,7 +3,7 @@
 #include "lib/cm/machine.hpp"
 #include "tests/unit/lib/support.hpp"
 
-namespace isthmus::test {
+namespace isthmus::test::cm_simulation_test {
 namespace {
 
 using namespace cm;
@@ -216,4 +216,4 @@ TEST(CmSimulation, EverythingIsFreedWhateverHappens) {
 }
 
 }  // namespace
-}  // namespace isthmus::test
+}  // namespace isthmus::test::cm_simulation_test

@@ -4,7 +4,7 @@
 #include "lib/ipoib/peering.hpp"
 #include "lib/ipoib/private_data.hpp"
 
-namespace isthmus::test {
+namespace isthmus::test::connected_mode_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -61,4 +61,4 @@ TEST(Peering, AttemptsBackOffUntilAConnectionDelivers) {
 }
 
 }  // namespace
-}  // namespace isthmus::test
+}  // namespace isthmus::test::connected_mode_test

@@ -7,7 +7,7 @@
 
 #include "tests/unit/lib/support.hpp"
 
-namespace isthmus::test {
+namespace isthmus::test::gid_table_test {
 namespace {
 
 GidEntry entry(std::string_view address, std::uint16_t vlan = 0, RoceVersion version = RoceVersion::v2,
@@ -83,4 +83,4 @@ RC_GTEST_PROP(GidTable, AStaleIndexNeverFindsAnEntry, (const std::vector<std::ui
 }
 
 }  // namespace
-}  // namespace isthmus::test
+}  // namespace isthmus::test::gid_table_test

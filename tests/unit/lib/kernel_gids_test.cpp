@@ -7,7 +7,7 @@
 #include "lib/roce/header_area.hpp"
 #include "tests/unit/lib/support.hpp"
 
-namespace isthmus::test {
+namespace isthmus::test::kernel_gids_test {
 namespace {
 
 using testing::AllOf;
@@ -129,4 +129,4 @@ TEST(HeaderArea, OtherHeadersAreRefused) {
 }
 
 }  // namespace
-}  // namespace isthmus::test
+}  // namespace isthmus::test::kernel_gids_test

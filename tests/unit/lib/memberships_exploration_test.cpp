@@ -6,7 +6,7 @@
 #include "lib/ipoib/memberships.hpp"
 #include "tests/unit/lib/support.hpp"
 
-namespace isthmus::test {
+namespace isthmus::test::memberships_exploration_test {
 namespace {
 
 using M = Memberships;
@@ -301,4 +301,4 @@ TEST(MembershipsExploration, FindsPlantedBugs) {
 }
 
 }  // namespace
-}  // namespace isthmus::test
+}  // namespace isthmus::test::memberships_exploration_test

@@ -3,7 +3,7 @@
 #include "lib/multicast/group_listener.hpp"
 #include "tests/unit/lib/support.hpp"
 
-namespace isthmus::test {
+namespace isthmus::test::multicast_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -139,4 +139,4 @@ TEST(GroupQuery, ALongDelayIsFloatingPoint) {
 }
 
 }  // namespace
-}  // namespace isthmus::test
+}  // namespace isthmus::test::multicast_test

@@ -1,7 +1,7 @@
 #include "lib/neighbor/cache.hpp"
 #include "tests/unit/lib/support.hpp"
 
-namespace isthmus::test {
+namespace isthmus::test::neighbor_cache_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -148,4 +148,4 @@ TEST_F(NeighborCacheTest, ATableFullOfLiveNeighborsRefusesAtOnce) {
 }
 
 }  // namespace
-}  // namespace isthmus::test
+}  // namespace isthmus::test::neighbor_cache_test

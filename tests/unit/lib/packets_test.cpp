@@ -10,7 +10,7 @@
 #include "lib/net/ip_checks.hpp"
 #include "tests/unit/lib/support.hpp"
 
-namespace isthmus::test {
+namespace isthmus::test::packets_test {
 namespace {
 
 const IpoibAddress ipoib_address{0x48, gid("fe80::2:c903:c:7811")};
@@ -98,7 +98,7 @@ TEST(Icmp, AnErrorQuotesWhatFitsTheMinimumMtu) {
 }
 
 RC_GTEST_PROP(Ipv6Fragments, FitAndAddUpToThePayload, ()) {
-    const Buffer whole = echo_request("2001:db8::1", "2001:db8::2", *rc::gen::inRange(1241, 9000));
+    const Buffer whole = echo_request("2001:db8::1", "2001:db8::2", *::rc::gen::inRange(1241, 9000));
     Buffer joined;
     const std::vector<Buffer> fragments = fragment_ipv6(whole, 1280, 7);
     for (const Buffer& bytes : fragments) {
@@ -154,17 +154,17 @@ RC_GTEST_PROP(StableLinkLocal, IsNeverOneThatLinuxDerives, (const Buffer& identi
 // The checksum is made right, so that the parsers get past it. The sanitizers watch what they read.
 RC_GTEST_PROP(Parsers, StayInsideAnyMessage, (Buffer message, bool ipv4)) {
     message.resize(std::max<std::size_t>(message.size(), 4));
-    message[0] = *rc::gen::element<std::uint8_t>(0x11, 130, 135, 136);
+    message[0] = *::rc::gen::element<std::uint8_t>(0x11, 130, 135, 136);
     message[1] = 0;
     const Envelope envelope{ip(ipv4 ? "192.0.2.1" : "fe80::1"), ip(ipv4 ? "224.0.0.1" : "ff02::1"),
-                            *rc::gen::element<std::uint8_t>(1, 255)};
+                            *::rc::gen::element<std::uint8_t>(1, 255)};
     const Buffer bytes = build_ip(envelope, ipv4 ? IpProtocol::igmp : IpProtocol::icmpv6, message);
     const IpPacket packet = parse_ip(bytes).value();
     RC_ASSERT(packet.payload.size() == message.size());
     RC_ASSERT(!parse_discovery(packet, LinkType::ipoib) || message.size() >= 24U);
     RC_ASSERT(!parse_group_query(packet) || message.size() >= 8U);
-    RC_ASSERT(!parse_ip(Bytes{bytes}.first(*rc::gen::inRange<std::size_t>(0, bytes.size()))));
+    RC_ASSERT(!parse_ip(Bytes{bytes}.first(*::rc::gen::inRange<std::size_t>(0, bytes.size()))));
 }
 
 }  // namespace
-}  // namespace isthmus::test
+}  // namespace isthmus::test::packets_test

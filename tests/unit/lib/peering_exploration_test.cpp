@@ -9,7 +9,7 @@
 #include "lib/base/overloaded.hpp"
 #include "lib/ipoib/peering.hpp"
 
-namespace isthmus::test {
+namespace isthmus::test::peering_exploration_test {
 namespace {
 
 using Side = Peering::Side;
@@ -360,4 +360,4 @@ TEST(PeeringExploration, FindsPlantedBugs) {
 }
 
 }  // namespace
-}  // namespace isthmus::test
+}  // namespace isthmus::test::peering_exploration_test

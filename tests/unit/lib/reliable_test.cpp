@@ -7,7 +7,7 @@
 #include "lib/rc/responder.hpp"
 #include "tests/unit/lib/support.hpp"
 
-namespace isthmus::test {
+namespace isthmus::test::reliable_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -355,4 +355,4 @@ TEST(RateControl, NotificationsSlowASenderWhichThenRecovers) {
 }
 
 }  // namespace
-}  // namespace isthmus::test
+}  // namespace isthmus::test::reliable_test

@@ -8,7 +8,7 @@
 #include "tests/unit/lib/captures.hpp"
 #include "tests/unit/lib/support.hpp"
 
-namespace isthmus::test {
+namespace isthmus::test::sa_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -223,4 +223,4 @@ TEST_F(SaTransactions, TheQueueIsBoundedAndAbortEndsEachRequest) {
 }
 
 }  // namespace
-}  // namespace isthmus::test
+}  // namespace isthmus::test::sa_test

@@ -4,7 +4,7 @@
 
 #include <string>
 
-namespace isthmus {
+namespace isthmus::test::table_mirror_test {
 namespace {
 
 using testing::ElementsAre;
@@ -130,4 +130,4 @@ TEST_F(MirrorTest, StopsAtItsCapacityAndAsksAgainWhenThereIsRoom) {
 }
 
 }  // namespace
-}  // namespace isthmus
+}  // namespace isthmus::test::table_mirror_test

@@ -14,7 +14,7 @@
 #include "lib/roce/mtu.hpp"
 #include "tests/unit/lib/support.hpp"
 
-namespace isthmus::test {
+namespace isthmus::test::transport_test {
 namespace {
 
 std::uint32_t crc_bit_by_bit(std::uint32_t state, Bytes data, const CrcMask& mask) {
@@ -78,12 +78,12 @@ RC_GTEST_PROP(HeaderTemplate, IsReadBackInEveryFraming, (const Buffer& payload, 
     RC_ASSERT(Icrc(header.type, packet).verifies());
 
     // However it is cut into pieces.
-    const auto cut = *rc::gen::inRange<std::size_t>(header.bth_offset + sizeof(Bth), packet.size());
+    const auto cut = *::rc::gen::inRange<std::size_t>(header.bth_offset + sizeof(Bth), packet.size());
     Icrc pieces{header.type, packet.first(cut)};
     pieces.add(packet.subspan(cut));
     RC_ASSERT(pieces.verifies());
 
-    bytes[frame.header_size + cut] ^= 1 << *rc::gen::inRange(0, 8);
+    bytes[frame.header_size + cut] ^= 1 << *::rc::gen::inRange(0, 8);
     RC_ASSERT(!Icrc(header.type, packet).verifies());
 }
 
@@ -132,4 +132,4 @@ TEST(Pkey, TwoLimitedMembersCannotTalk) {
 }
 
 }  // namespace
-}  // namespace isthmus::test
+}  // namespace isthmus::test::transport_test

@@ -1,4 +1,0 @@
-// Precompiled in the sanitized build. Each source still includes what it needs.
-#include <algorithm>
-
-#include "control/config/sections.hpp"

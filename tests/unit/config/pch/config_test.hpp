@@ -1,2 +1,0 @@
-// Precompiled in the sanitized build. Each source still includes what it needs.
-#include "tests/unit/config/support.hpp"

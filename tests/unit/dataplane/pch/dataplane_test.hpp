@@ -1,4 +1,0 @@
-// Precompiled in the sanitized build. Each source still includes what it needs.
-#include <gmock/gmock.h>
-
-#include "tests/unit/dataplane/rig.hpp"
