@@ -35,9 +35,9 @@ def test_every_command_and_option_is_offered():
 
 @pytest.mark.parametrize("line, expected", [
     ("--v", ["--version"]),
-    ("show ne", ["neighbors"]),
-    ("show --instance gw1 --json ne", ["neighbors"]),
-    ("show --instance=gw1 ne", ["neighbors"]),
+    ("show ne", ["neighbor-proxy", "neighbors"]),
+    ("show --instance gw1 --json ne", ["neighbor-proxy", "neighbors"]),
+    ("show --instance=gw1 ne", ["neighbor-proxy", "neighbors"]),
     ("show ports ", ["--help", "--instance", "--json"]),
     ("run --log-level w", ["warning"]),
     ("run --log-level=w", ["warning"]),

@@ -58,8 +58,10 @@ def test_documentation_has_exactly_the_metrics_and_their_labels(site, infiniband
         assert dict(labels).keys() - {"le"} == documented[re.sub("_(bucket|sum|count)$", "", name)], name
 
 
-def test_rules_select_only_series_that_exist(site, infiniband):
-    series = [*scrape(site.gateway).series, *scrape(infiniband.gateway).series]
+def test_rules_select_only_series_that_exist(lab, site, infiniband):
+    group = {"interface": "eth0", "id": 1, "addresses": {"eth0": "198.51.100.250"}}
+    redundant = start(Site(lab), {"failover": {"main": group}})
+    series = [one for each in (site, infiniband, redundant) for one in scrape(each.gateway).series]
     selectors = re.findall(r"(isthmus_\w+)(?:{\s*(\w+)[=!~]+\"(.*?)\")?", RULES.read_text())
     assert len(selectors) > 20
     for name, label, values in selectors:

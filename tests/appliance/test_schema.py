@@ -158,6 +158,13 @@ def test_schema_is_one_and_the_sample_has_all_its_keys():
     assert len(KEYS) == count_keys(SCHEMA)
 
 
+def test_schema_defines_nothing_twice():
+    def check(pairs):
+        assert len(dict(pairs)) == len(pairs), sorted(name for name, _ in pairs)
+
+    json.loads((ROOT / "packaging/isthmus.schema.json").read_text(), object_pairs_hook=check)
+
+
 @pytest.mark.parametrize("path", SECTIONS, ids=name_of)
 def test_both_know_the_same_keys(errors_in, path):
     config = changed((*path, "qqqqqqqq"), 1)
