@@ -140,6 +140,11 @@ Blueprint draw_blueprint(config::Config& config, const std::vector<Buffer>& port
     }
     blueprint.routes.reserve(blueprint.routes.size() + config.routes.size());
     for (config::Route& route : std::exchange(config.routes, {})) {
+        for (const config::NextHop& hop : route.next_hops) {
+            if (hop.via && config.interfaces[hop.interface].neighbor_proxy) {
+                blueprint.interfaces[hop.interface].routers.insert(*hop.via);
+            }
+        }
         blueprint.routes.push_back({std::move(route)});
     }
     // In this order each route finds what it needs of the tables in the CPU's cache.

@@ -29,6 +29,7 @@ struct Blueprint {
         std::string vrf;
         std::vector<Prefix> addresses;
         std::map<IpAddress, LinkAddress> neighbors;
+        std::set<IpAddress> routers;  // with the neighbour proxy: the configured routes' next hops here
         std::set<IpAddress> multicast;
         std::set<std::string> forward_to;
         std::string host_interface;

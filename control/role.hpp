@@ -32,8 +32,8 @@ public:
     virtual void abandon() {}
     virtual void list_changes(const config::Config& running, const config::Config& next,
                               ReloadReport& report) const = 0;
-    /// Once the interfaces are those of `config`, which is gone afterwards. Any of them may have changed, or have been
-    /// replaced by one with the same name and another id.
+    /// Once the interfaces are those of `config`, which has no routes and is gone afterwards. Any of them may have
+    /// changed, or have been replaced by one with the same name and another id.
     virtual void apply(const config::Config& config) = 0;
 
     /// Its link, or its part in failover, may have changed. Not called while a configuration is being applied.

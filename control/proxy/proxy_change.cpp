@@ -106,11 +106,9 @@ void NeighborProxy::change_homes(const config::Config& config) {
     if (sides_.empty()) {
         return;
     }
-    for (const config::Route& route : config.routes) {
-        for (const config::NextHop& hop : route.next_hops) {
-            if (const config::Interface& egress = config.interfaces[hop.interface]; hop.via && egress.neighbor_proxy) {
-                add(egress.name, *hop.via);
-            }
+    for (const Blueprint::Interface& drawn : network_.blueprint().interfaces) {
+        for (const IpAddress& router : drawn.routers) {
+            add(drawn.name, router);
         }
     }
     if (!config.failover) {

@@ -12,7 +12,7 @@ from iblab.guest_adapter import DEVICE
 from linux_site import IB0, IPOIB_LINKS, LAN, LinuxSite, configuration, qpn_in
 
 KERNEL_ADDRESS = "198.18.3.3"
-HUGEPAGES = 520  # an emulated CPU takes ten seconds to fault the same memory in by small pages
+HUGEPAGES = 536  # an emulated CPU takes ten seconds to fault the same memory in by small pages
 MACHINE_MIB = MEMORY_MIB + 256  # the hugepages are of no use to anything else
 ON_THE_ADAPTER = {"hugepages": True,
                   "ports": {"fabric": {"type": "verbs", "device": DEVICE}},
