@@ -19,6 +19,7 @@ if python.found()
       depends: isthmus,
       suite: suite,
       is_parallel: suite not in ['system', 'appliance', 'benchmark'],
+      priority: {'verbs': 3, 'infiniband': 2, 'cluster': 1}.get(suite, 0),  # the longest first
       timeout: 1800)
   endforeach
   foreach name : ['cold-start', 'connections', 'failover', 'learning', 'load', 'observe']

@@ -45,7 +45,7 @@ void answer_drain(Gateway& gateway, const Row& request, const Reply& reply) {
     const auto answer = [&gateway, reply](const Result<>& outcome) {
         Row rows = Row::array();
         list_failover(gateway, [&](const Row& row) { rows.push_back(row); });
-        reply(to_text("drain", outcome ? Result<Row>{tl::in_place, std::move(rows)} : failure_of(outcome)));
+        reply(to_text("drain", outcome ? Result<Row>{tl::in_place, rows} : failure_of(outcome)));
     };
     auto& failover = gateway.network().roles().get<Failover>();
     if (const std::string action = text_in(request, "drain"); action == "start") {

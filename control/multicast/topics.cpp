@@ -76,7 +76,7 @@ const std::map<InterfaceId, Part>& multicast_parts(const Gateway& gateway) {
 void list_multicast_routes(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
     using Place = std::pair<InterfaceId, IpAddress>;  // the last listened group; at first one below them all
     const auto& parts = multicast_parts(gateway);
-    const Place* const last = cursor.last<Place>();
+    const auto* const last = cursor.last<Place>();
     const auto next = last != nullptr ? parts.upper_bound(last->first) : parts.begin();
 
     if (const auto current = last != nullptr ? parts.find(last->first) : parts.end();
