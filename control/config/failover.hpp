@@ -1,6 +1,8 @@
 // The `failover` key. It names interfaces by their names, so that two files can be compared.
 #pragma once
 
+#include <span>
+
 #include "control/config/config.hpp"
 #include "lib/vrrp/election.hpp"
 
@@ -27,5 +29,9 @@ struct FailoverGroup {
 struct Failover {
     std::vector<FailoverGroup> groups;
 };
+
+inline std::span<const FailoverGroup> failover_groups(const Config& config) {
+    return config.failover ? config.failover->groups : std::span<const FailoverGroup>{};
+}
 
 }  // namespace isthmus::config

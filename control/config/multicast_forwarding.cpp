@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 struct ForwardingDraft {
     Draft& root;
     MulticastForwarding forwarding;
-    std::set<std::tuple<IpAddress, std::optional<Prefix>, std::size_t>> group_route_keys;
+    std::set<std::tuple<IpAddress, std::optional<Prefix>, std::size_t>> seen_routes;
     std::set<std::size_t> in_proxies;
     std::map<std::size_t, std::set<std::size_t>> egresses;  // by ingress
 
@@ -151,7 +151,7 @@ void read_multicast_routes(const Value& value, ForwardingDraft& all) {
         section.require(item, "to", "name the interfaces that get them");
         const MulticastRoute& route = draft.route;
         if (draft.has_group && draft.from && section.is_sound({"source"}) &&
-            !all.group_route_keys.emplace(route.group, route.source, route.from).second) {
+            !all.seen_routes.emplace(route.group, route.source, route.from).second) {
             item.error("another route has the same group, source and 'from'; list all interfaces in one 'to'");
         }
         all.forwarding.routes.push_back(route);

@@ -15,10 +15,6 @@ using config::FailoverGroup;
 constexpr Duration handover_slack = std::chrono::seconds{1};
 constexpr Duration longest_last_handover = std::chrono::seconds{1};
 
-std::span<const FailoverGroup> groups_of(const config::Config& config) {
-    return config.failover ? config.failover->groups : std::span<const FailoverGroup>{};
-}
-
 }  // namespace
 
 Failover::Failover(const Services& services, Network& network)
@@ -32,13 +28,13 @@ void Failover::list_changes(const config::Config& running, const config::Config&
     const auto note = [&](std::string_view action, const FailoverGroup& group) {
         report.note(action, "setting", [&] { return "failover." + group.name; });
     };
-    const std::span before = groups_of(running);
+    const std::span before = failover_groups(running);
     for (const FailoverGroup& group : before) {
-        if (std::ranges::count(groups_of(next), group.name, &FailoverGroup::name) == 0) {
+        if (std::ranges::count(failover_groups(next), group.name, &FailoverGroup::name) == 0) {
             note("remove", group);
         }
     }
-    for (const FailoverGroup& group : groups_of(next)) {
+    for (const FailoverGroup& group : failover_groups(next)) {
         if (const auto was = std::ranges::find(before, group.name, &FailoverGroup::name); was == before.end()) {
             note("add", group);
         } else if (*was != group) {
@@ -56,7 +52,7 @@ void Failover::apply(const config::Config& config) {
         ids.emplace(interface.name, interface.id);
     }
     Routers former = std::exchange(routers_, {});
-    for (const FailoverGroup& group : groups_of(config)) {
+    for (const FailoverGroup& group : failover_groups(config)) {
         const auto kept =
             std::ranges::find_if(former, [&](const auto& each) { return each->settings().is_same_election(group); });
         if (kept != former.end()) {

@@ -54,13 +54,11 @@ bool is_covered(const config::FailoverGroup& group, const config::FailoverGroup&
 // Groups that share the load have several masters, and each would send a copy.
 std::vector<IpAddress> deciding_addresses(const config::Config& config, const std::string& interface) {
     std::vector<IpAddress> addresses;
-    if (config.failover) {
-        const std::vector<config::FailoverGroup>& groups = config.failover->groups;
-        for (const config::FailoverGroup& group : groups) {
-            if (group.addresses.contains(interface) &&
-                std::ranges::none_of(groups, [&](const auto& other) { return is_covered(group, other); })) {
-                addresses.push_back(group.addresses.at(interface).front());
-            }
+    const std::span groups = failover_groups(config);
+    for (const config::FailoverGroup& group : groups) {
+        if (group.addresses.contains(interface) &&
+            std::ranges::none_of(groups, [&](const auto& other) { return is_covered(group, other); })) {
+            addresses.push_back(group.addresses.at(interface).front());
         }
     }
     return addresses;

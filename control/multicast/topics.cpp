@@ -68,11 +68,11 @@ Row describe(const Part& part, Family family) {
 
 }  // namespace
 
-// A slice is an interface's routes, or some of its listened groups.
 const std::map<InterfaceId, Part>& multicast_parts(const Gateway& gateway) {
     return gateway.network().roles().get<MulticastForwarder>().parts();
 }
 
+// A slice is an interface's routes, or some of its listened groups.
 void list_multicast_routes(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
     using Place = std::pair<InterfaceId, IpAddress>;  // the last listened group; at first one below them all
     const auto& parts = multicast_parts(gateway);

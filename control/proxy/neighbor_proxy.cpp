@@ -16,10 +16,6 @@ using Kind = NeighborMessage::Kind;
 constexpr unsigned catch_up_pace = 8;
 constexpr unsigned roll_call_pace = 1;
 
-HostKey key_on(const Interface& side, const IpAddress& address) {
-    return {static_cast<std::uint16_t>(side.vrf), address};
-}
-
 }  // namespace
 
 NeighborProxy::NeighborProxy(const Services& services, Network& network)

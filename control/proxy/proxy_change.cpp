@@ -99,7 +99,7 @@ void NeighborProxy::change_homes(const config::Config& config) {
     homes_.clear();
     const auto add = [&](const std::string& interface, const IpAddress& address) {
         const Interface& side = *interfaces_.find(interface);
-        if (const HostKey key{static_cast<std::uint16_t>(side.vrf), address}; subnets_.find(key) != nullptr) {
+        if (const HostKey key = key_on(side, address); subnets_.find(key) != nullptr) {
             homes_[key].insert(side.id);
         }
     };
@@ -111,10 +111,7 @@ void NeighborProxy::change_homes(const config::Config& config) {
             add(drawn.name, router);
         }
     }
-    if (!config.failover) {
-        return;
-    }
-    for (const config::FailoverGroup& group : config.failover->groups) {
+    for (const config::FailoverGroup& group : failover_groups(config)) {
         for (const auto& [interface, addresses] : group.addresses) {
             for (const IpAddress& address : addresses) {
                 add(interface, address);
@@ -131,7 +128,7 @@ void NeighborProxy::change_hosts(const Settings& settings) {
     std::map<HostKey, InterfaceId> pins;
     for (const auto& [side, next] : settings) {
         for (const IpAddress& neighbor : next.neighbors) {
-            if (const HostKey key{static_cast<std::uint16_t>(interfaces_[side].vrf), neighbor}; is_shared(key, side)) {
+            if (const HostKey key = key_on(interfaces_[side], neighbor); is_shared(key, side)) {
                 pins.emplace(key, side);
             }
         }

@@ -7,6 +7,10 @@
 
 namespace isthmus {
 
+inline HostKey key_on(const Interface& side, const IpAddress& address) {
+    return {static_cast<std::uint16_t>(side.vrf), address};
+}
+
 struct SharedSubnet {
     std::uint16_t vrf = 0;
     Prefix prefix;
