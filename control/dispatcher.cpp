@@ -71,7 +71,7 @@ void Dispatcher::poll() {
         std::visit(dispatch, event);
         loop_.run_posted();  // a reply to the next packet must see what this one has changed, such as a path
     });
-    reassembly_.expire();
+    reassembly_.expire(EventLoop::now());
     Reclaimer& reclaimer = dataplane_.tables().reclaimer;
     reclaimer.collect();
     const bool busy = workers_were_busy() || !reclaimer.is_empty();
@@ -88,7 +88,7 @@ bool Dispatcher::workers_were_busy() {
 
 void Dispatcher::on_arrived(Packet packet) {
     const bool in_fragments = Reassembly::is_fragment(packet);
-    const OwnedMbuf mbuf{in_fragments ? reassembly_.add(packet) : packet.mbuf};
+    const OwnedMbuf mbuf{in_fragments ? reassembly_.add(packet, EventLoop::now()) : packet.mbuf};
     if (const auto reason = mbuf ? receive(packet, copy_from_mbuf(mbuf.get()), in_fragments) : std::nullopt) {
         capture::drop_in_control(dataplane_, mbuf.get(), *reason);
     }

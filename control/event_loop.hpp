@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "lib/base/time.hpp"
+#include "dataplane/clock.hpp"
 
 struct event;
 struct event_base;
@@ -41,7 +41,7 @@ class EventLoop {
 public:
     EventLoop();
 
-    static Instant now() { return std::chrono::steady_clock::now(); }
+    static Instant now() { return clock_now(); }
 
     void run();
     void stop();

@@ -79,7 +79,16 @@ Result<std::unique_ptr<Gateway>> Gateway::start(config::Config config, EventLoop
     if (!eal) {
         return failure_of(eal);
     }
-    std::unique_ptr<Gateway> gateway{new Gateway{std::move(config), loop, std::move(*eal)}};
+    auto gateway = open(std::move(config), loop, std::move(*eal), default_cpus);
+    if (gateway) {
+        (*gateway)->dataplane_.start();
+    }
+    return gateway;
+}
+
+Result<std::unique_ptr<Gateway>> Gateway::open(config::Config config, EventLoop& loop, std::shared_ptr<const Eal> eal,
+                                               const config::Cpus& default_cpus) {
+    std::unique_ptr<Gateway> gateway{new Gateway{std::move(config), loop, std::move(eal)}};
     if (const Result<> built = gateway->build(); !built) {
         return failure_of(built);
     }
@@ -91,12 +100,11 @@ Result<std::unique_ptr<Gateway>> Gateway::start(config::Config config, EventLoop
     }
     gateway->load_timer_.fire_in(LoadMeter::interval);
     gateway->reloader_ = std::make_unique<Reloader>(loop, *gateway, default_cpus);
-    gateway->dataplane_.start();
     gateway->started_ = true;
     return gateway;
 }
 
-Gateway::Gateway(config::Config config, EventLoop& loop, std::unique_ptr<Eal> eal)
+Gateway::Gateway(config::Config config, EventLoop& loop, std::shared_ptr<const Eal> eal)
     : config_(std::move(config)),
       loop_(loop),
       eal_(std::move(eal)),

@@ -23,6 +23,9 @@ public:
     static std::vector<Error> check(const config::Config& config);
     /// When this returns the workers are forwarding. Everything else happens in the loop.
     static Result<std::unique_ptr<Gateway>> start(config::Config config, EventLoop& loop);
+    /// The part of start() between starting DPDK and starting the workers.
+    static Result<std::unique_ptr<Gateway>> open(config::Config config, EventLoop& loop, std::shared_ptr<const Eal> eal,
+                                                 const config::Cpus& default_cpus);
     Gateway(const Gateway&) = delete;
     Gateway& operator=(const Gateway&) = delete;
     ~Gateway();
@@ -38,6 +41,7 @@ public:
     const config::Config& config() const { return config_; }
     bool uses_hugepages() const { return eal_->uses_hugepages(); }
     const Dataplane& dataplane() const { return dataplane_; }
+    Dataplane& dataplane() { return dataplane_; }
     LoadMeter::Load load_of(std::size_t worker) const;
     const std::vector<OpenPort>& ports() const { return ports_; }
     const Network& network() const { return network_; }
@@ -49,7 +53,7 @@ public:
     Pinger& pinger() { return dispatcher_.pinger(); }
 
 private:
-    Gateway(config::Config config, EventLoop& loop, std::unique_ptr<Eal> eal);
+    Gateway(config::Config config, EventLoop& loop, std::shared_ptr<const Eal> eal);
     Result<> build();
     Result<> move_metrics(const config::Config& next, bool dry_run);
     void poll_ports();
@@ -61,7 +65,7 @@ private:
 
     config::Config config_;
     EventLoop& loop_;
-    std::unique_ptr<Eal> eal_;
+    std::shared_ptr<const Eal> eal_;
     Dataplane dataplane_;
     std::vector<OpenPort> ports_;
     Network network_;

@@ -10,6 +10,7 @@
 
 #include "control/logging/outlet.hpp"
 #include "control/logging/throttle.hpp"
+#include "dataplane/clock.hpp"
 #include "lib/base/text.hpp"
 
 namespace isthmus::log {
@@ -80,13 +81,13 @@ void set_subjects(std::size_t count) {
 
 void write(Level level, std::string_view site, std::string_view message) {
     const std::scoped_lock lock{the_log().mutex};
-    if (the_log().throttle.admit(level, site, message, std::chrono::steady_clock::now())) {
+    if (the_log().throttle.admit(level, site, message, clock_now())) {
         the_log().put(level, message);
     }
 }
 
 void report_omissions() {
-    the_log().report_omissions(std::chrono::steady_clock::now());
+    the_log().report_omissions(clock_now());
 }
 
 void flush() {

@@ -19,6 +19,7 @@ dataplane = declare_dependency(
       'capture/rings.cpp',
       'capture/sighting.cpp',
       'capture/taps.cpp',
+      'clock.cpp',
       'dataplane.cpp',
       'dpdk/eal.cpp',
       'dpdk/mbuf.cpp',

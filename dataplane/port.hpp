@@ -12,7 +12,8 @@ namespace isthmus {
 class Port;
 class Worker;
 
-/// Whether workers have used a table entry. They only read its cache line while the mark is set.
+/// Whether workers have used a table entry. They only read its cache line while the mark is set. It orders no other
+/// memory: a use that races with take() is at worst noticed with the next packet.
 class UseMark {
 public:
     void set() const {

@@ -50,8 +50,7 @@ void Holdings::change_routes(const Shares& before) {
     const std::set<LocalRoute> had = routes_of(before);
     const std::set<LocalRoute> wanted = routes_of(shares_);
     for (const auto& [vrf, address, id] : difference(wanted, had)) {
-        routes.add(vrf, Prefix::host(address), RouteType::virtual_address, 0, {routes.next_hop(id, std::nullopt)},
-                   NextHopGroup::Kind::local);
+        routes.add(vrf, Prefix::host(address), RouteType::virtual_address, 0, {NextHop{id}}, NextHopGroup::Kind::local);
     }
     for (const auto& [vrf, address, id] : difference(had, wanted)) {
         routes.remove(vrf, Prefix::host(address), RouteType::virtual_address, 0);

@@ -52,8 +52,7 @@ bool KernelRoutes::add(const KernelRoute::Key& key, const KernelRoute::Way& way)
         const Interface* const interface = hop.is_usable ? stack_.interface_behind(hop.device) : nullptr;
         if (interface != nullptr && interface->vrf == status_.vrf) {
             // To Linux, a route by way of its own address is on the link.
-            hops.push_back(
-                routes_.next_hop(interface->id, hop.via && interface->owns(*hop.via) ? std::nullopt : hop.via));
+            hops.push_back({interface->id, hop.via && interface->owns(*hop.via) ? std::nullopt : hop.via});
         }
     }
     if (hops.empty() && way.kind == KernelRoute::Kind::forward) {

@@ -70,7 +70,7 @@ bool RouteChange::advance(Routes& routes, const Places& places) {
         const Blueprint::Route& route = blueprint_.routes[added_[done_]];
         std::vector<NextHop> hops;
         for (const config::NextHop& hop : route.next_hops) {
-            hops.push_back(routes.next_hop(places.interfaces[hop.interface].value(), hop.via));
+            hops.push_back({places.interfaces[hop.interface].value(), hop.via});
         }
         routes.add(places.vrfs[route.vrf].value(), route.to, route.type, route.metric, std::move(hops));
     }

@@ -66,10 +66,6 @@ void Routes::remove(std::size_t vrf, const Prefix& to, Type type, std::uint32_t 
     }
 }
 
-NextHop Routes::next_hop(InterfaceId interface, const std::optional<IpAddress>& via) const {
-    return {interface, interfaces_[interface].link->type() == LinkType::ipoib, via};
-}
-
 std::size_t Routes::GroupHash::operator()(const NextHopGroup& group) const {
     auto hash = static_cast<std::uint64_t>(group.kind);
     for (const NextHop& hop : group.hops) {

@@ -44,7 +44,6 @@ public:
     void remove(Table::const_iterator route);
     /// The oldest route of the prefix that has this type and metric, if there is one.
     void remove(std::size_t vrf, const Prefix& to, Type type, std::uint32_t metric);
-    NextHop next_hop(InterfaceId interface, const std::optional<IpAddress>& via) const;
 
     /// After links have gone up or down. The work is done from the event loop, in slices.
     void reselect();

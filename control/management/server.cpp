@@ -19,36 +19,26 @@ constexpr std::size_t longest_request = 16384;  // room for the longest capture 
 
 }  // namespace
 
-struct ManagementClient {
+struct ManagementServer::Client final : Reply::Recipient {
+    Client(ManagementServer& its_server, bufferevent* its_connection)
+        : server(its_server), connection(its_connection, bufferevent_free) {}
+
+    void take_answer(Slices slices) override {
+        rest = std::move(slices);
+        server.turns_.push_back(server.clients_.at(connection.get()));
+        server.turn_timer_.fire_in({});
+    }
+
+    Descriptor give_connection() override {
+        Descriptor given{fcntl(bufferevent_getfd(connection.get()), F_DUPFD_CLOEXEC, 0)};
+        server.drop(connection.get());
+        return given;
+    }
+
     ManagementServer& server;
     std::unique_ptr<bufferevent, void (*)(bufferevent*)> connection;
     Slices rest;  // of its answer
 };
-
-void Reply::operator()(std::string answer) const {
-    in_slices([answer = std::move(answer)](std::string& text) {
-        text += answer;
-        return false;
-    });
-}
-
-void Reply::in_slices(Slices slices) const {
-    if (const auto client = client_.lock()) {
-        client->rest = std::move(slices);
-        client->server.turns_.push_back(client);
-        client->server.turn_timer_.fire_in({});
-    }
-}
-
-Descriptor Reply::take_connection() const {
-    const auto client = client_.lock();
-    if (!client) {
-        return Descriptor{};
-    }
-    Descriptor connection{fcntl(bufferevent_getfd(client->connection.get()), F_DUPFD_CLOEXEC, 0)};
-    client->server.drop(client->connection.get());
-    return connection;
-}
 
 Result<std::unique_ptr<ManagementServer>> ManagementServer::listen(EventLoop& loop, const std::string& instance,
                                                                    Handler handler) {
@@ -90,8 +80,7 @@ void ManagementServer::accept(int descriptor) {
         return;
     }
     socket.release();
-    clients_.emplace(connection,
-                     std::make_shared<ManagementClient>(ManagementClient{*this, {connection, bufferevent_free}}));
+    clients_.emplace(connection, std::make_shared<Client>(*this, connection));
     bufferevent_setcb(
         connection, [](bufferevent* from, void* self) { static_cast<ManagementServer*>(self)->read(from); },
         [](bufferevent* to, void* self) { static_cast<ManagementServer*>(self)->on_written(to); },
@@ -125,7 +114,7 @@ void ManagementServer::take_turn() {
     turn_timer_.fire_at(turns_.empty() ? std::nullopt : std::optional{EventLoop::now()});
 }
 
-void ManagementServer::write_slice(ManagementClient& client) {
+void ManagementServer::write_slice(Client& client) {
     std::string text;
     if (!client.rest(text)) {
         client.rest = nullptr;
@@ -140,7 +129,7 @@ void ManagementServer::write_slice(ManagementClient& client) {
 }
 
 void ManagementServer::on_written(bufferevent* to) {
-    const std::shared_ptr<ManagementClient>& client = clients_.at(to);
+    const std::shared_ptr<Client>& client = clients_.at(to);
     if (client->rest) {
         doorkeeper_->excuse(to);
         turns_.push_back(client);

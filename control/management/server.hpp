@@ -21,12 +21,12 @@ public:
     ~ManagementServer();
 
 private:
-    friend class Reply;
+    struct Client;
 
     ManagementServer(EventLoop& loop, std::string path, Handler handler);
     void accept(int descriptor);
     void read(bufferevent* from);
-    void write_slice(ManagementClient& client);
+    void write_slice(Client& client);
     void on_written(bufferevent* to);
     void take_turn();
     void drop(bufferevent* connection);
@@ -35,8 +35,8 @@ private:
     Handler handler_;
     std::unique_ptr<evconnlistener, void (*)(evconnlistener*)> listener_;
     std::optional<Doorkeeper> doorkeeper_;
-    std::map<bufferevent*, std::shared_ptr<ManagementClient>> clients_;
-    std::deque<std::weak_ptr<ManagementClient>> turns_;  // of those that are ready for their next slice
+    std::map<bufferevent*, std::shared_ptr<Client>> clients_;
+    std::deque<std::weak_ptr<Client>> turns_;  // of those that are ready for their next slice
     Trigger turn_timer_;
 };
 

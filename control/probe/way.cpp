@@ -213,7 +213,7 @@ Fate Finder::screen(const Fate& beyond) {
 /// As ip_forward().
 Fate Finder::route() {
     if (to_.is_link_local()) {
-        return forward(std::array{network_.routes().next_hop(egress_->id, std::nullopt)});
+        return forward(std::array{NextHop{egress_->id}});
     }
     const NextHopGroup* group = look_up();
     const bool is_ours =
@@ -308,7 +308,8 @@ Way::Hop Finder::follow(const NextHop& next) const {
 
     const InterfaceState* const from = ingress_ != nullptr ? &tables_.interface(ingress_->id) : nullptr;
     const bool may_fragment = !question_.dont_fragment && (to_.is_ipv4() || from == nullptr);
-    if (from != nullptr && from->is_ipoib && next.is_ipoib && std::ranges::count(from->open_to, next.interface) == 0) {
+    if (from != nullptr && from->is_ipoib && tables_.interface(next.interface).is_ipoib &&
+        std::ranges::count(from->open_to, next.interface) == 0) {
         hop.fate = dropped(Drop::partition_closed);
     } else if (from != nullptr && question_.hop_limit <= 1) {
         hop.fate = dropped(Drop::ttl_exceeded);

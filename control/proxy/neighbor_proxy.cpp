@@ -232,7 +232,7 @@ void NeighborProxy::carry_out(const HostFinder::Actions& actions) {
 void NeighborProxy::on_found(const HostFinder::Found& found) {
     const auto& [vrf, address] = found.key;
     const InterfaceId side = finder_.hosts().at(found.key).side;
-    routes_.add(vrf, Prefix::host(address), RouteType::proxied, 0, {routes_.next_hop(side, std::nullopt)});
+    routes_.add(vrf, Prefix::host(address), RouteType::proxied, 0, {NextHop{side}});
     if (found.former_side) {
         ++sides_.at(side).moves;
         routes_.remove(vrf, Prefix::host(address), RouteType::proxied, 0);

@@ -82,7 +82,7 @@ void NeighborProxy::change_subnets() {
         if (!std::ranges::binary_search(former, subnet)) {
             std::vector<NextHop> hops;
             std::ranges::transform(subnet.sides, std::back_inserter(hops),
-                                   [&](InterfaceId side) { return routes_.next_hop(side, std::nullopt); });
+                                   [](InterfaceId side) { return NextHop{side}; });
             routes_.add(subnet.vrf, subnet.prefix, RouteType::shared, 0, std::move(hops), NextHopGroup::Kind::search);
             catch_up(subnet);
         }

@@ -13,7 +13,8 @@
 
 namespace isthmus::capture {
 
-/// One end of a ring with one writer and one reader.
+/// One end of a ring with one writer and one reader. `written` is released after a record's bytes are stored, and
+/// `read` after they are loaded. Each end acquires the other's count before it touches the bytes.
 class alignas(64) Ring {
 public:
     struct Shared {

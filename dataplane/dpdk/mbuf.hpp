@@ -30,6 +30,8 @@ inline Bytes head_of(const rte_mbuf* mbuf) {
     return {data_of(mbuf), mbuf->data_len};
 }
 
+/// Another worker gives up its reference with a release, after its last load. Our stores depend on this test, and no
+/// CPU makes a store visible before the branch that leads to it, so a relaxed load is enough.
 inline bool is_writable(const rte_mbuf* segment) {
     return RTE_MBUF_DIRECT(segment) && rte_mbuf_refcnt_read(segment) == 1;
 }

@@ -9,7 +9,8 @@
 
 namespace isthmus {
 
-/// An rte_ring of values, for one producer and one consumer.
+/// An rte_ring of values, for one producer and one consumer. Each releases its own tail and acquires the other's, so a
+/// pop sees all that was written before the push, an mbuf's contents too, and no slot is used again before it is read.
 template <class T>
 class Ring {
     static_assert(std::is_trivially_copyable_v<T>);

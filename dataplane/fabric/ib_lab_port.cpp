@@ -1,5 +1,6 @@
 #include "dataplane/fabric/ib_lab_port.hpp"
 
+#include "dataplane/clock.hpp"
 #include "dataplane/ethernet/frame.hpp"
 #include "dataplane/ethernet/queues.hpp"
 #include "dataplane/worker/worker.hpp"
@@ -46,7 +47,7 @@ IbLabPort::IbLabPort(EthernetPort& wire, Reclaimer& reclaimer, Channel& channel,
       wire_(wire),
       entry_(add_gid(unassigned_native_entry()).value()),
 
-      last_status_(std::chrono::steady_clock::now()) {}
+      last_status_(clock_now()) {}
 
 void IbLabPort::poll_frames(Worker& worker, Burst<Completion>& completions) {
     std::array<rte_mbuf*, burst_size> space;
@@ -98,7 +99,7 @@ Result<> IbLabPort::check_active() const {
 }
 
 std::optional<PortEvent> IbLabPort::poll_event() {
-    if (std::chrono::steady_clock::now() - last_status_ > longest_silence) {
+    if (clock_now() - last_status_ > longest_silence) {
         events_.take_down();
     }
     return events_.take();
@@ -109,7 +110,7 @@ bool IbLabPort::on_status(Bytes payload) {
     if (!status) {
         return false;
     }
-    last_status_ = std::chrono::steady_clock::now();
+    last_status_ = clock_now();
     PortInfo& is = status->port;
     const PortInfo& was = events_.port();
     is.mtu = std::min(is.mtu, ib_mtu_within(wire_.device().settings().mtu));

@@ -107,8 +107,7 @@ template <class Header>
                 next.endpoint = endpoint;
             }
         } else if (const NextHop& hop = choose_hop(*route, *packet);
-                   !(from_ipoib && hop.is_ipoib && is_refused(*packet, hop.interface)) && pass_hop(*packet, *ip))
-            [[likely]] {
+                   !(from_ipoib && is_refused(*packet, hop.interface)) && pass_hop(*packet, *ip)) [[likely]] {
             Routed& next = routed.add();
             next.packet = packet;
             next.endpoint = nullptr;

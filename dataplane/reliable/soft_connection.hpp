@@ -1,4 +1,8 @@
 // One reliable connection of a software port. The control thread makes it; from then on it is its worker's.
+//
+// Workers reach it through the service's table or a handle, and both are published by a release after the fixed part is
+// set. It is freed after a grace period, which makes the owner's last `is_watched = true` visible, and once an acquire
+// has found that flag released as false. The other flags and counts order nothing: the owner sees them a round later.
 #pragma once
 
 #include "dataplane/fabric/fabric_port.hpp"

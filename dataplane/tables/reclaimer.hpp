@@ -2,6 +2,11 @@
 //
 // An object goes in two steps. After an RCU grace period no worker can find it any more, so no new send can name it.
 // The sends posted until then are noted, queue by queue, and it is destroyed once they have all completed.
+//
+// Ordering. A reader reports quiescence, or goes offline, with a release, and is_ripe() acquires that: so the reader's
+// loads, and its stores to `posted`, come before we read the watermarks or free anything. seal() takes its token with a
+// release after the object was unlinked, and a reader acquires the token before it reports it: so it cannot find the
+// object again. One that comes online passes a full fence, as seal() does. `completed` is released after the last use.
 #pragma once
 
 #include <array>
@@ -78,7 +83,8 @@ private:
     std::deque<Batch> batches_;
 };
 
-/// One immutable value that workers read and the control thread replaces.
+/// One immutable value that workers read and the control thread replaces. It is built before the release that
+/// publishes it, and readers acquire, so they see it whole.
 template <class T>
 class Published {
 public:

@@ -14,7 +14,6 @@ struct Endpoint;
 
 struct NextHop {
     InterfaceId interface{};
-    bool is_ipoib = false;
     std::optional<IpAddress> via;  // absent: the destination is on the link
 
     auto operator<=>(const NextHop&) const = default;
@@ -74,9 +73,8 @@ public:
             }
             return;
         }
-        trie.template find_together<Burst<Item>::capacity>(
-            items, [&](const Item& item) { return &address_of(item); },
-            [](Item& item) -> const void*& { return reinterpret_cast<const void*&>(item.route); });
+        trie.template find_together<Burst<Item>::capacity, &Item::route>(
+            items, [&](const Item& item) { return &address_of(item); });
         for (const Item& item : items) {
             if (item.route != nullptr) {
                 __builtin_prefetch(&item.route->endpoint);

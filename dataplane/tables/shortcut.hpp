@@ -5,7 +5,8 @@
 namespace isthmus {
 
 /// A pointer to one key's entry in a DestinationTable, which the table keeps current while it is asked to. It is no
-/// part of its holder's value: a copy is empty, and all are equal.
+/// part of its holder's value: a copy is empty, and all are equal. It is set with a release, and before the entry that
+/// it pointed at is retired, so it is one more link to the entry under the table's own rules.
 template <class T>
 class Shortcut {
 public:

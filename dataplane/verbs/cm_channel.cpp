@@ -1,5 +1,6 @@
 #include "dataplane/verbs/cm_channel.hpp"
 
+#include "dataplane/clock.hpp"
 #include "dataplane/verbs/address.hpp"
 #include "lib/base/bits.hpp"
 #include "lib/base/format.hpp"
@@ -76,9 +77,9 @@ Result<> CmChannel::send(const AddressVector& to, const Mad& mad, Pkey pkey) {
         address.flow_label = htobe32(to.flow_label);
         store(address.gid, to.gid);
     }
-    const Instant deadline = std::chrono::steady_clock::now() + longest_wait;
+    const Instant deadline = clock_now() + longest_wait;
     errands_.submit({to.gid, to.lid}, [this, envelope, deadline, peer = to.gid](std::size_t thread) mutable {
-        const bool is_due = std::chrono::steady_clock::now() < deadline;
+        const bool is_due = clock_now() < deadline;
         const int number = is_due ? send_when_distinct(*ports_[thread], envelope) : 0;
         return number == 0 ? Errands::Sequel{} : [this, number, peer] {
             if (std::exchange(reported_, number) != number) {

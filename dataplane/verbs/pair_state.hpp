@@ -63,6 +63,8 @@ inline PairState& pair_of(const SendRequest& request) {
 }
 
 /// One worker's pairs by QPN. The control thread writes it. What it erases stays until the worker has forgotten it.
+/// A pair is linked by a release, after its fixed part and its own link are set, and find() acquires each link. The
+/// worker releases `is_forgotten` after its last use of the pair.
 class PairIndex {
 public:
     explicit PairIndex(std::size_t expected) : buckets_(std::bit_ceil(expected)) {}

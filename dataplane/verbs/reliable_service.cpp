@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dataplane/clock.hpp"
 #include "dataplane/verbs/address.hpp"
 
 namespace isthmus::verbs {
@@ -206,7 +207,7 @@ void ReliableService::end(Record& record, std::optional<rc::Failure> failure) {
     if (record.stage == Stage::in_use) {
         record.stage = Stage::ended;
         ending_.push_back(record.state->qpn.value);
-        take_apart(record, std::chrono::steady_clock::now());
+        take_apart(record, clock_now());
     }
 }
 

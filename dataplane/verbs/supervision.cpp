@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "dataplane/clock.hpp"
 #include "dataplane/verbs/mad_channel.hpp"
 #include "dataplane/verbs/reliable_service.hpp"
 #include "dataplane/verbs/supervised_pair.hpp"
@@ -40,7 +41,7 @@ std::optional<PortEvent> VerbsPort::poll_event() {
     if (const auto event = events_.take()) {
         return event;
     }
-    const Instant now = std::chrono::steady_clock::now();
+    const Instant now = clock_now();
     if (outage_) {
         reopen(now);
     } else if (const Result<> maintained = maintain(now); !maintained) {
@@ -88,7 +89,7 @@ void VerbsPort::offer_connections() {
 
 void VerbsPort::leave_service(const Error& cause) {
     outage_ = cause;
-    next_opening_ = std::chrono::steady_clock::now() + opening_delay.after(0, random_seed());
+    next_opening_ = clock_now() + opening_delay.after(0, random_seed());
     failed_openings_ = 0;
     if (!events_.is_active()) {
         warn_(check_active().error().message);  // no event will
@@ -200,7 +201,7 @@ Result<> VerbsPort::read_port() {
     if (!port) {
         return failure_of(port);
     }
-    next_reading_ = std::chrono::steady_clock::now() + reading_interval;
+    next_reading_ = clock_now() + reading_interval;
     const bool has_new_mtu = port->mtu != events_.port().mtu;
     const bool has_new_keys = port->pkeys != events_.port().pkeys || port->lid != events_.port().lid;
     bool has_new_table = false;

@@ -1,5 +1,7 @@
 // Whose turn it is to touch an adapter's queues. Their worker runs them. The control thread has them only while they
 // stand still, to start them or to take their buffers back. Neither waits for the other.
+//
+// Each hands the turn over with a release and takes it with an acquire, so it finds the queues as the other left them.
 #pragma once
 
 #include "dataplane/verbs/hardware_queue.hpp"

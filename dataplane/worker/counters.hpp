@@ -8,7 +8,7 @@
 
 namespace isthmus {
 
-/// Written by one thread and read by any, so counting is a plain addition.
+/// Written by one thread and read by any, so counting is a plain addition. It orders no other memory.
 class Counter {
 public:
     void add(std::uint64_t amount = 1) { value_.store(get() + amount, std::memory_order_relaxed); }

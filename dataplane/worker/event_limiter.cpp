@@ -48,6 +48,7 @@ EventLimiter::EventLimiter() {
         rte_meter_srtcm_params parameters{.cir = rate.per_second, .cbs = rate.burst};
         rte_meter_srtcm_profile_config(&bucket.profile, &parameters);
         rte_meter_srtcm_config(&bucket.meter, &bucket.profile);
+        bucket.meter.time = 0;  // it goes by the times that admit() is told, and by no other
     }
 }
 

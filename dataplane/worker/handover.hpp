@@ -1,5 +1,8 @@
 // Work that arrives at one worker and belongs to another. Each pair of workers has a ring of its own, so nothing is
 // locked and what one worker hands over stays in order.
+//
+// The ring orders the items. `posted` may lag behind it, but is released before its worker is next quiescent, which is
+// when the Reclaimer reads it; `completed` is released once the items have been used.
 #pragma once
 
 #include "dataplane/burst.hpp"

@@ -15,6 +15,8 @@ struct Mailbox {
     Ring<Command> commands{limits::commands_per_worker};
     /// Commands point at endpoints, so their ring counts as a send queue.
     Watermark command_progress;
+    /// No wake-up is lost: the worker sets the flag and then reads the ring, the control thread fills the ring and then
+    /// reads the flag, and each has a full fence in between.
     Doorbell worker_bell;
     std::atomic<bool> worker_asleep{false};
 };

@@ -55,8 +55,8 @@ void Worker::run(const std::atomic<bool>& stop) {
     tables_.reclaimer.offline(index_);
 }
 
-bool Worker::step() {
-    now_ = rte_rdtsc();
+bool Worker::step(std::uint64_t now) {
+    now_ = now;
     work_ = 0;
     for (Port* port : ports_) {
         port->poll(*this);

@@ -2,6 +2,8 @@
 // allocates from the heap, logs or makes a system call of its own.
 #pragma once
 
+#include <rte_cycles.h>
+
 #include "dataplane/burst.hpp"
 #include "dataplane/dpdk/mbuf.hpp"
 #include "dataplane/tables/tables.hpp"
@@ -34,7 +36,7 @@ public:
     void serve(std::vector<Port*> ports, std::size_t port_count);
     void run(const std::atomic<bool>& stop);
     /// One round of the loop. False if there was nothing to do.
-    bool step();
+    bool step(std::uint64_t now = rte_rdtsc());
 
     std::size_t index() const { return index_; }
     const Tables& tables() const { return tables_; }

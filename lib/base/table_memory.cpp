@@ -26,7 +26,8 @@ std::pmr::memory_resource& huge_pages() {
     return pages;
 }
 
-std::pmr::memory_resource& table_memory() {
+// Weak, as the simulation has its own.
+[[gnu::weak]] std::pmr::memory_resource& table_memory() {
 #ifdef __SANITIZE_ADDRESS__
     return *std::pmr::new_delete_resource();  // so that it sees an entry which is freed too early
 #else

@@ -71,9 +71,9 @@ public:
     bool is_large() const { return nodes_.is_large(); }
 
     /// For up to `most` addresses, and faster than a Finger if the trie is_large(): all go down a level together, so
-    /// their cache misses overlap. `address_of(item)` gives an address, and `result_of(item)` the Value to set.
-    template <std::size_t most, class Item>
-    void find_together(std::span<Item> items, auto address_of, auto result_of) const {
+    /// their cache misses overlap. `address_of(item)` gives an address, and `item.*result` is set to its value.
+    template <std::size_t most, auto result, class Item>
+    void find_together(std::span<Item> items, auto address_of) const {
         struct Walk {
             Item* item;
             const Node* node;
@@ -86,15 +86,15 @@ public:
             const std::uint32_t first_bits = load<Be32>(address_of(items[i])).value();
             space[i] = {&items[i], nullptr, index != nullptr ? &(*index)[first_bits >> (32 - index_bits)] : &top};
             __builtin_prefetch(space[i].run);
-            result_of(items[i]) = nullptr;
+            items[i].*result = nullptr;
         }
         // Without branches, which would be mispredicted after waiting for memory.
         for (std::span walks{space.data(), items.size()}; !walks.empty();) {
             Walk* next = walks.data();
             for (const Walk& walk : walks) {
-                Value& best = result_of(*walk.item);
+                auto& best = walk.item->*result;
                 const Value value = walk.run->value.load(std::memory_order_acquire);
-                best = select(value != nullptr, value, best);
+                best = select(value != nullptr, static_cast<std::remove_reference_t<decltype(best)>>(value), best);
                 const Node* const child = walk.run->child.load(std::memory_order_acquire);
                 prefetch_node(select<void>(child != nullptr, child, next));
                 next->item = walk.item;

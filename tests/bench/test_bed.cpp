@@ -172,16 +172,15 @@ void TestBed::publish_neighbor(std::size_t index) {
 
 void TestBed::add_routes() {
     const bool is_ipv4 = scenario_.family == Family::ipv4;
-    const bool is_ipoib = scenario_.job == Job::encap;
     RouteTable& table = dataplane_.tables().vrfs[0];
     for (std::size_t index = 0; index < scenario_.neighbors; ++index) {
-        groups_.push_back({.hops = {{egress, is_ipoib, neighbor(index)}}});
+        groups_.push_back({.hops = {{egress, neighbor(index)}}});
         dataplane_.tables().endpoints.add_shortcut(*groups_.back().only_neighbor(), groups_.back().endpoint);
     }
     // What the two interfaces' addresses bring.
     for (const char* own :
          is_ipv4 ? std::array{"198.18.0.1/16", "198.19.0.1/16"} : std::array{"2001:db8::1/64", "2001:db8:1::1/64"}) {
-        table.set(prefix(own).network(), &groups_.emplace_back(NextHopGroup{.hops = {{egress, is_ipoib}}}));
+        table.set(prefix(own).network(), &groups_.emplace_back(NextHopGroup{.hops = {{egress}}}));
         table.set(Prefix::host(prefix(own).address), &groups_.emplace_back(NextHopGroup::Kind::local));
     }
 

@@ -229,7 +229,7 @@ private:
     }
 
     const NextHopGroup to_lan_{.hops = {{eth0}}};
-    const NextHopGroup to_fabric_{.hops = {{ib0, true}}};
+    const NextHopGroup to_fabric_{.hops = {{ib0}}};
     const GidEntry own_{{gid("192.0.2.1"), mac(0x11)}, 120};
     Dataplane dataplane_{{.interfaces = 2, .neighbors = 1024}};
     Reclaimer& reclaimer_ = dataplane_.tables().reclaimer;

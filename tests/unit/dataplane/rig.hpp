@@ -71,7 +71,7 @@ protected:
 
 private:
     const NextHopGroup to_lan_{.hops = {{eth0}}};
-    const NextHopGroup to_fabric_{.hops = {{ib0, true}}};
+    const NextHopGroup to_fabric_{.hops = {{ib0}}};
 };
 
 }  // namespace isthmus::test

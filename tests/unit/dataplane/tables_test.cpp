@@ -208,7 +208,7 @@ TEST_F(LiveTables, AnEndpointInTheCommandRingOutlivesItsGracePeriod) {
 
 TEST_F(LiveTables, ARoutesShortcutFollowsItsNeighbor) {
     Tables& tables = dataplane.tables();
-    const NextHopGroup via{.hops = {{eth0, false, ip("198.18.0.2")}}};
+    const NextHopGroup via{.hops = {{eth0, ip("198.18.0.2")}}};
     tables.vrfs[0].set(prefix("198.20.0.0/16"), &via);
     tables.endpoints.add_shortcut(via.only_neighbor().value(), via.endpoint);
     const auto send = [&](std::uint8_t mark) {
@@ -245,7 +245,7 @@ TEST_F(LiveTables, ARoutesShortcutFollowsItsNeighbor) {
 // AddressSanitizer reports any node or endpoint that is freed too early.
 TEST_F(LiveTables, ChangesAroundAFlowLoseNoneOfIt) {
     Tables& tables = dataplane.tables();
-    const NextHopGroup to_fabric{.hops = {{ib0, true}}};
+    const NextHopGroup to_fabric{.hops = {{ib0}}};
     const Buffer frame = from_lan(udp("198.18.1.2", 1));
     std::size_t sent = 0;
     std::size_t forwarded = 0;
