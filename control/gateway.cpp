@@ -79,16 +79,16 @@ Result<std::unique_ptr<Gateway>> Gateway::start(config::Config config, EventLoop
     if (!eal) {
         return failure_of(eal);
     }
-    auto gateway = open(std::move(config), loop, std::move(*eal), default_cpus);
+    const Footing footing{std::move(*eal), dataplane_settings(config), default_cpus};
+    auto gateway = open(std::move(config), loop, footing);
     if (gateway) {
         (*gateway)->dataplane_.start();
     }
     return gateway;
 }
 
-Result<std::unique_ptr<Gateway>> Gateway::open(config::Config config, EventLoop& loop, std::shared_ptr<const Eal> eal,
-                                               const config::Cpus& default_cpus) {
-    std::unique_ptr<Gateway> gateway{new Gateway{std::move(config), loop, std::move(eal)}};
+Result<std::unique_ptr<Gateway>> Gateway::open(config::Config config, EventLoop& loop, const Footing& footing) {
+    std::unique_ptr<Gateway> gateway{new Gateway{std::move(config), loop, footing}};
     if (const Result<> built = gateway->build(); !built) {
         return failure_of(built);
     }
@@ -99,16 +99,16 @@ Result<std::unique_ptr<Gateway>> Gateway::open(config::Config config, EventLoop&
         gateway->load_meters_.emplace_back(gateway->dataplane_.counters(worker), rte_rdtsc());
     }
     gateway->load_timer_.fire_in(LoadMeter::interval);
-    gateway->reloader_ = std::make_unique<Reloader>(loop, *gateway, default_cpus);
+    gateway->reloader_ = std::make_unique<Reloader>(loop, *gateway, footing.default_cpus);
     gateway->started_ = true;
     return gateway;
 }
 
-Gateway::Gateway(config::Config config, EventLoop& loop, std::shared_ptr<const Eal> eal)
+Gateway::Gateway(config::Config config, EventLoop& loop, const Footing& footing)
     : config_(std::move(config)),
       loop_(loop),
-      eal_(std::move(eal)),
-      dataplane_(dataplane_settings(config_)),
+      eal_(footing.eal),
+      dataplane_(footing.dataplane),
       network_(loop, dataplane_, ports_),
       rping_(std::make_unique<RpingService>(loop, *this)),
       dispatcher_(loop, dataplane_, network_, [this] { poll_ports(); }),

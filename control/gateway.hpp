@@ -17,6 +17,13 @@ struct ReloadReport;
 
 class Gateway {
 public:
+    /// What start() provides.
+    struct Footing {
+        std::shared_ptr<const Eal> eal;
+        Dataplane::Settings dataplane;
+        config::Cpus default_cpus;  // from before the threads were pinned
+    };
+
     /// What it takes of DPDK's heap, in bytes.
     static std::size_t memory_for(const config::Config& config);
     /// What stands in the way on this machine, as far as that shows without starting DPDK or changing anything.
@@ -24,8 +31,7 @@ public:
     /// When this returns the workers are forwarding. Everything else happens in the loop.
     static Result<std::unique_ptr<Gateway>> start(config::Config config, EventLoop& loop);
     /// The part of start() between starting DPDK and starting the workers.
-    static Result<std::unique_ptr<Gateway>> open(config::Config config, EventLoop& loop, std::shared_ptr<const Eal> eal,
-                                                 const config::Cpus& default_cpus);
+    static Result<std::unique_ptr<Gateway>> open(config::Config config, EventLoop& loop, const Footing& footing);
     Gateway(const Gateway&) = delete;
     Gateway& operator=(const Gateway&) = delete;
     ~Gateway();
@@ -53,7 +59,7 @@ public:
     Pinger& pinger() { return dispatcher_.pinger(); }
 
 private:
-    Gateway(config::Config config, EventLoop& loop, std::shared_ptr<const Eal> eal);
+    Gateway(config::Config config, EventLoop& loop, const Footing& footing);
     Result<> build();
     Result<> move_metrics(const config::Config& next, bool dry_run);
     void poll_ports();
