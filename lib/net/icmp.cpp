@@ -5,30 +5,17 @@
 namespace isthmus {
 namespace {
 
-struct IcmpHeader {
-    std::uint8_t type = 0;
-    std::uint8_t code = 0;
-    Be16 checksum;
-    Be32 argument;
-};
-
 /// Where the two versions differ.
 struct IcmpDialect {
     IpProtocol protocol;
-    std::uint8_t echo_request;
-    std::uint8_t echo_reply;
     std::size_t longest_quote;
     std::array<IcmpHeader, 8> errors;  // in the order of IcmpError
 };
 
 constexpr IcmpDialect icmp4{IpProtocol::icmp,
-                            8,
-                            0,
                             576 - sizeof(Ipv4Header) - sizeof(IcmpHeader),
                             {{{3, 0}, {3, 1}, {3, 13}, {3, 13}, {3, 3}, {3, 2}, {3, 4}, {11, 0}}}};
 constexpr IcmpDialect icmp6{IpProtocol::icmpv6,
-                            128,
-                            129,
                             ipv6_minimum_mtu - sizeof(Ipv6Header) - sizeof(IcmpHeader),
                             {{{1, 0}, {1, 3}, {1, 1}, {1, 2}, {1, 4}, {4, 1}, {2, 0}, {3, 0}}}};
 
@@ -84,14 +71,14 @@ Buffer build_icmp_error(IcmpError error, const IpPacket& offender, const IpAddre
 }
 
 bool is_echo_request(const IpPacket& packet) {
-    return packet.is_icmp() && !packet.payload.empty() && packet.payload[0] == dialect_of(packet).echo_request;
+    return packet.is_icmp() && !packet.payload.empty() && packet.payload[0] == echo_request_type(packet.family());
 }
 
 Buffer build_echo_reply(const IpPacket& request, const IpAddress& source, std::uint16_t identification) {
     constexpr std::uint8_t dscp_bits = 0xfc;
     const IcmpDialect& dialect = dialect_of(request);
     Buffer message(request.payload.begin(), request.payload.end());
-    message.at(0) = dialect.echo_reply;
+    message.at(0) = echo_reply_type(request.family());
     return build_ip({.source = source,
                      .destination = request.source,
                      .traffic_class = static_cast<std::uint8_t>(request.traffic_class & dscp_bits),

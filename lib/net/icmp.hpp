@@ -5,6 +5,21 @@
 
 namespace isthmus {
 
+struct IcmpHeader {
+    std::uint8_t type = 0;
+    std::uint8_t code = 0;
+    Be16 checksum;
+    Be32 argument;
+};
+
+constexpr std::uint8_t echo_request_type(Family family) {
+    return family == Family::ipv4 ? 8 : 128;
+}
+
+constexpr std::uint8_t echo_reply_type(Family family) {
+    return family == Family::ipv4 ? 0 : 129;
+}
+
 enum class IcmpError : std::uint8_t {
     no_route,
     host_unreachable,

@@ -4,24 +4,10 @@
 #include <random>
 
 #include "lib/net/checksum.hpp"
+#include "lib/net/icmp.hpp"
 
 namespace isthmus::ping {
 namespace {
-
-struct Header {
-    std::uint8_t type = 0;
-    std::uint8_t code = 0;
-    Be16 checksum;
-    Be32 argument;
-};
-
-constexpr std::uint8_t request_type(Family family) {
-    return family == Family::ipv4 ? 8 : 128;
-}
-
-constexpr std::uint8_t reply_type(Family family) {
-    return family == Family::ipv4 ? 0 : 129;
-}
 
 constexpr int any_code = -1;
 
@@ -54,15 +40,15 @@ constexpr std::array error_names{
 };
 
 /// Empty if it is no error.
-std::string_view name_error(Family family, const Header& header) {
+std::string_view name_error(Family family, const IcmpHeader& header) {
     const auto* const found = std::ranges::find_if(error_names, [&](const ErrorName& each) {
         return each.family == family && each.type == header.type && (each.code == any_code || each.code == header.code);
     });
     return found == error_names.end() ? std::string_view{} : found->name;
 }
 
-const Header* header_of(const IpPacket& packet) {
-    return packet.is_icmp() && !packet.is_later_fragment ? header_at<Header>(packet.payload) : nullptr;
+const IcmpHeader* header_of(const IpPacket& packet) {
+    return packet.is_icmp() && !packet.is_later_fragment ? header_at<IcmpHeader>(packet.payload) : nullptr;
 }
 
 // A quote is cut short, so its header is made to say so.
@@ -78,8 +64,8 @@ std::optional<std::uint32_t> token_in_quote(Family family, Bytes quote) {
               Be16{static_cast<std::uint16_t>(whole.size() - sizeof(Ipv6Header))});
     }
     const auto quoted = parse_ip(whole);
-    const Header* const header = quoted && quoted->family() == family ? header_of(*quoted) : nullptr;
-    if (header == nullptr || header->type != request_type(family)) {
+    const IcmpHeader* const header = quoted && quoted->family() == family ? header_of(*quoted) : nullptr;
+    if (header == nullptr || header->type != echo_request_type(family)) {
         return std::nullopt;
     }
     return header->argument.value();
@@ -87,9 +73,9 @@ std::optional<std::uint32_t> token_in_quote(Family family, Bytes quote) {
 
 Buffer message_of(const Echo& echo) {
     const Family family = echo.destination.family();
-    Buffer message(sizeof(Header) + echo.size - smallest_size(family));
+    Buffer message(sizeof(IcmpHeader) + echo.size - smallest_size(family));
     std::ranges::generate(message, std::minstd_rand{echo.token});
-    store(message.data(), Header{.type = request_type(family), .argument = echo.token});
+    store(message.data(), IcmpHeader{.type = echo_request_type(family), .argument = echo.token});
     return message;
 }
 
@@ -111,22 +97,22 @@ Buffer build_request(const Echo& echo) {
 }
 
 std::optional<std::uint32_t> token_in(const IpPacket& packet) {
-    const Header* const header = header_of(packet);
+    const IcmpHeader* const header = header_of(packet);
     if (header == nullptr) {
         return std::nullopt;
     }
-    if (header->type == reply_type(packet.family())) {
+    if (header->type == echo_reply_type(packet.family())) {
         return header->argument.value();
     }
     if (name_error(packet.family(), *header).empty() || !packet.has_valid_message()) {
         return std::nullopt;
     }
-    return token_in_quote(packet.family(), packet.payload.subspan(sizeof(Header)));
+    return token_in_quote(packet.family(), packet.payload.subspan(sizeof(IcmpHeader)));
 }
 
 Answer judge(const IpPacket& packet, const Echo& echo) {
-    const auto header = load<Header>(packet.payload.data());
-    if (header.type == reply_type(packet.family())) {
+    const auto header = load<IcmpHeader>(packet.payload.data());
+    if (header.type == echo_reply_type(packet.family())) {
         const Buffer sent = message_of(echo);
         const bool is_intact = packet.has_valid_message() && std::ranges::equal(packet.payload.subspan(sizeof header),
                                                                                 Bytes{sent}.subspan(sizeof header));
