@@ -4,6 +4,7 @@
 
 #include "control/host/host_interface.hpp"
 #include "control/host/kernel_routes.hpp"
+#include "dataplane/ip/partitions.hpp"
 #include "dataplane/worker/mailbox.hpp"
 #include "lib/net/checksum.hpp"
 
@@ -73,9 +74,7 @@ std::optional<Drop> HostStack::deliver(const HostInterface& way, const Interface
     if (changes_link && packet.source.is_link_local()) {
         return Drop::beyond_scope;
     }
-    const auto is_ipoib = [](const Interface& interface) { return interface.link->type() == LinkType::ipoib; };
-    if (changes_link && is_ipoib(ingress) && is_ipoib(interfaces_[way.interface()]) &&
-        std::ranges::count(ingress.open_to, way.interface()) == 0) {
+    if (changes_link && !partitions_allow(services_.tables, ingress.id, way.interface())) {
         return Drop::partition_closed;
     }
     Buffer bytes(packet.whole.begin(), packet.whole.end());

@@ -3,6 +3,7 @@
 #include "control/config/failover.hpp"
 #include "control/multicast/changes.hpp"
 #include "control/network.hpp"
+#include "dataplane/ip/partitions.hpp"
 
 namespace isthmus {
 namespace {
@@ -35,11 +36,6 @@ Interest interest_of(const GroupRoutes::Route& route) {
         return {.sources = {route.source->address}};
     }
     return {.takes_all = true};
-}
-
-bool is_open(const Interface& from, const Interface& to) {
-    return from.link->type() != LinkType::ipoib || to.link->type() != LinkType::ipoib ||
-           std::ranges::count(from.open_to, to.id) != 0;
 }
 
 /// Whether `other` has addresses wherever `group` has, and is the one to go by. All gateways must agree on that.
@@ -282,7 +278,7 @@ Intake::Need MulticastForwarder::need_of(const Part& part, const IpAddress& grou
     }
     // A downstream fabric may have senders too. Its own listeners' older reports, and queries, come in the group.
     for (const auto& [listening, interest] : audience->members) {
-        if (listening == part.interface.id || is_open(part.interface, network_.interfaces()[listening])) {
+        if (listening == part.interface.id || partitions_allow(services_.tables, part.interface.id, listening)) {
             need.is_joined = true;
             if (!part.downstream) {
                 need.reported.add(interest);

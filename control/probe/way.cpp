@@ -6,6 +6,7 @@
 #include "control/probe/group_way.hpp"
 #include "dataplane/access/guard.hpp"
 #include "dataplane/ip/equal_cost.hpp"
+#include "dataplane/ip/partitions.hpp"
 #include "lib/base/format.hpp"
 #include "lib/base/text.hpp"
 #include "lib/dhcp/relaying.hpp"
@@ -308,8 +309,7 @@ Way::Hop Finder::follow(const NextHop& next) const {
 
     const InterfaceState* const from = ingress_ != nullptr ? &tables_.interface(ingress_->id) : nullptr;
     const bool may_fragment = !question_.dont_fragment && (to_.is_ipv4() || from == nullptr);
-    if (from != nullptr && from->is_ipoib && tables_.interface(next.interface).is_ipoib &&
-        std::ranges::count(from->open_to, next.interface) == 0) {
+    if (from != nullptr && !partitions_allow(tables_, ingress_->id, next.interface)) {
         hop.fate = dropped(Drop::partition_closed);
     } else if (from != nullptr && question_.hop_limit <= 1) {
         hop.fate = dropped(Drop::ttl_exceeded);

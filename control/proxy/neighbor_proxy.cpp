@@ -24,7 +24,7 @@ NeighborProxy::NeighborProxy(const Services& services, Network& network)
       interfaces_(network.interfaces()),
       routes_(network.routes()),
       neighbors_(network.neighbors()),
-      subnets_(interfaces_),
+      subnets_(services.tables, interfaces_),
       sender_(services.channel, interfaces_, neighbors_),
       groups_(services, interfaces_, subnets_),
       catch_up_(

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dataplane/ip/partitions.hpp"
+
 namespace isthmus {
 
 bool SharedSubnet::has(InterfaceId side) const {
@@ -34,8 +36,7 @@ const SharedSubnet* SharedSubnets::find(const HostKey& key) const {
 }
 
 bool SharedSubnets::is_open(InterfaceId from, InterfaceId to) const {
-    const auto is_ipoib = [&](InterfaceId side) { return interfaces_[side].link->type() == LinkType::ipoib; };
-    return from != to && (!is_ipoib(from) || !is_ipoib(to) || std::ranges::count(interfaces_[from].open_to, to) != 0);
+    return from != to && partitions_allow(tables_, from, to);
 }
 
 std::vector<InterfaceId> SharedSubnets::beyond(const SharedSubnet& subnet, InterfaceId side) const {

@@ -22,7 +22,7 @@ struct SharedSubnet {
 
 class SharedSubnets {
 public:
-    explicit SharedSubnets(const Interfaces& interfaces) : interfaces_(interfaces) {}
+    SharedSubnets(const Tables& tables, const Interfaces& interfaces) : tables_(tables), interfaces_(interfaces) {}
 
     /// Finds them among the interfaces whose duty it is.
     void update();
@@ -44,6 +44,7 @@ public:
     std::vector<IpAddress> own_addresses(const SharedSubnet& subnet, InterfaceId side) const;
 
 private:
+    const Tables& tables_;
     const Interfaces& interfaces_;
     std::vector<SharedSubnet> all_;
     std::map<std::uint16_t, config::SubnetIndex> by_vrf_;  // to positions in all_

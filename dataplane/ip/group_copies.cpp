@@ -1,5 +1,6 @@
 #include "dataplane/ip/group_copies.hpp"
 
+#include "dataplane/ip/partitions.hpp"
 #include "lib/ipoib/mgid.hpp"
 #include "lib/net/ip_checks.hpp"
 
@@ -112,7 +113,7 @@ std::optional<Drop> Chooser::refusal_of(const GroupCopy& copy, const InterfaceSt
     if (routes_.stands_by || copy.egress->stands_by || (!copy.is_static && !is_elected())) {
         return Drop::other_forwarder;
     }
-    if (ingress_.is_ipoib && egress.is_ipoib && std::ranges::count(ingress_.open_to, copy.interface) == 0) {
+    if (!partitions_allow(tables_, packet_.ingress, copy.interface)) {
         return Drop::partition_closed;
     }
     return packet_.hop_limit <= 1 ? std::optional{Drop::ttl_exceeded} : std::nullopt;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "dataplane/ip/equal_cost.hpp"
+#include "dataplane/ip/partitions.hpp"
 #include "dataplane/ip/stages.hpp"
 #include "dataplane/worker/worker.hpp"
 #include "lib/net/checksum.hpp"
@@ -49,12 +50,12 @@ const NextHop& choose_hop(const NextHopGroup& route, const Packet& packet) {
     return route.hops.begin() + 1 == route.hops.end() ? route.hops.front() : choose_by_flow(route, packet);
 }
 
-/// A router joins partitions, so it does so only where it was told to. Our own replies may go back where the request
-/// came from, but must not carry its bytes any further.
+/// Between IPoIB interfaces. Our own replies may go back where the request came from, but must not carry its bytes any
+/// further.
 [[gnu::noinline]] bool refuse_if_closed(Worker& worker, const InterfaceState& ingress, const Packet& packet,
                                         InterfaceId egress) {
-    const bool is_closed = std::ranges::count(ingress.open_to, egress) == 0 &&
-                           (packet.origin != Origin::local || egress != packet.interface);
+    const bool is_closed =
+        !is_open_to(ingress, egress) && (packet.origin != Origin::local || egress != packet.interface);
     if (is_closed) {
         worker.reject(packet, Drop::partition_closed, IcmpError::prohibited);
     }
