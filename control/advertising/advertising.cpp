@@ -4,6 +4,7 @@
 
 #include "control/config/router_advertisements.hpp"
 #include "control/ip/interface_settings.hpp"
+#include "control/pacing.hpp"
 #include "control/reload/settings.hpp"
 #include "lib/base/random.hpp"
 #include "lib/neighbor/discovery.hpp"
@@ -13,9 +14,6 @@ namespace {
 
 using Router = RouterAdvertising::Router;
 using Settings = config::RouterAdvertisements;
-
-// Thousands of interfaces come up together, and must not overrun the ring to the worker.
-constexpr Duration advertisement_spacing = std::chrono::microseconds{50};
 
 /// Null if it holds none.
 const VirtualAddress* virtual_link_local(const Interface& interface) {
@@ -176,9 +174,7 @@ void RouterAdvertising::on_timer() {
         }
         schedule(*id, router);
     }
-    if (const auto next = deadlines_.earliest()) {
-        timer_.fire_at(std::max(*next, now + advertisement_spacing));
-    }
+    fire_paced(timer_, deadlines_.earliest(), now);
 }
 
 }  // namespace isthmus

@@ -1,5 +1,6 @@
 #include "control/neighbor/announcer.hpp"
 
+#include "control/pacing.hpp"
 #include "lib/neighbor/arp.hpp"
 #include "lib/neighbor/discovery.hpp"
 
@@ -15,8 +16,6 @@ constexpr std::array<Duration, 2> own_pauses{1s, 1s};
 constexpr std::array<Duration, 6> virtual_pauses{50ms, 200ms, 750ms, 1s, 3s, 5s};
 // A rival may be the next master, whose advertisement is still on its way. Two masters must not make a storm either.
 constexpr Duration before_answering_rival = 1s;
-// Thousands of interfaces come up together, and must not overrun the ring to the worker.
-constexpr Duration announcement_spacing = std::chrono::microseconds{50};
 
 void announce(const Interface& interface, const Station& own, const IpAddress& address) {
     const LinkAddress link = interface.link_address_for(address, own);
@@ -92,9 +91,7 @@ void Announcer::on_timer() {
             deadlines_.set(*key, now + pauses[round]);
         }
     }
-    if (const auto next = deadlines_.earliest()) {
-        timer_.fire_at(std::max(*next, now + announcement_spacing));
-    }
+    fire_paced(timer_, deadlines_.earliest(), now);
 }
 
 }  // namespace isthmus
