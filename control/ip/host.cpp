@@ -7,10 +7,6 @@
 namespace isthmus {
 namespace {
 
-// The rate that workers allow for errors about packets in transit.
-constexpr Duration refusal_cost = std::chrono::milliseconds{1};
-constexpr unsigned refusal_burst = 50;
-
 /// In a subnet that several interfaces share, a stranger may be on any of them, and routing has to find it.
 bool is_neighbor(const Neighbors& neighbors, const Interface& interface, const IpAddress& address) {
     return interface.is_on_link(address) &&
@@ -85,15 +81,9 @@ std::optional<Drop> Host::on_echo_request(const Ingress& ingress, const IpPacket
 // This is what ends a traceroute to the gateway.
 void Host::refuse(const Ingress& ingress, const IpPacket& packet) {
     if (packet.is_icmp() || packet.protocol == IpProtocol::ipv6_no_next || ingress.origin != Origin::link_unicast ||
-        !may_report(packet)) {
+        !may_report(packet) || !refusals_.admit(EventLoop::now())) {
         return;
     }
-    const Instant now = EventLoop::now();
-    const Instant paid_until = std::max(refusals_paid_until_, now) + refusal_cost;
-    if (paid_until > now + refusal_burst * refusal_cost) {
-        return;
-    }
-    refusals_paid_until_ = paid_until;
     const bool has_ports = packet.protocol == IpProtocol::udp || packet.protocol == IpProtocol::tcp;
     const IcmpError error = has_ports ? IcmpError::port_unreachable : IcmpError::protocol_unreachable;
     reply(ingress, packet.source, build_icmp_error(error, packet, packet.destination, ++identification_));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/neighbor/responder.hpp"
+#include "lib/base/pace.hpp"
 #include "lib/net/icmp.hpp"
 
 namespace isthmus {
@@ -41,7 +42,7 @@ private:
     Pinger& pinger_;
     const HostStack& machine_;
     std::uint16_t identification_ = 0;
-    Instant refusals_paid_until_;
+    Pace<1000, 50> refusals_;  // what workers allow for errors about packets in transit
 };
 
 }  // namespace isthmus

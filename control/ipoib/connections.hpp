@@ -7,7 +7,7 @@
 #include "control/connection/connection.hpp"
 #include "control/ipoib/attachment.hpp"
 #include "lib/base/deadlines.hpp"
-#include "lib/cm/pace.hpp"
+#include "lib/base/pace.hpp"
 #include "lib/ipoib/peering.hpp"
 #include "lib/ipoib/private_data.hpp"
 
@@ -132,7 +132,7 @@ private:
         bool was_heard = false;  // between the last two checks
         Instant active_at;
         Instant check_at;
-        cm::Pace<4, 40> replacements;  // of their connection
+        Pace<4, 40> replacements;  // of their connection
     };
 
     Result<> listen();

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "lib/cm/pace.hpp"
+#include "lib/base/pace.hpp"
 #include "lib/cm/peer.hpp"
 
 namespace isthmus::cm {

@@ -5,8 +5,8 @@
 #include <map>
 #include <set>
 
+#include "lib/base/pace.hpp"
 #include "lib/cm/messages.hpp"
-#include "lib/cm/pace.hpp"
 #include "lib/cm/peer.hpp"
 
 namespace isthmus::cm {

@@ -4,7 +4,7 @@
 
 #include "lib/base/time.hpp"
 
-namespace isthmus::cm {
+namespace isthmus {
 
 /// A token bucket, kept as the time at which it will be full again.
 template <unsigned per_second, unsigned burst>
@@ -26,4 +26,4 @@ private:
     Instant full_at_;
 };
 
-}  // namespace isthmus::cm
+}  // namespace isthmus
