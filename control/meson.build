@@ -82,6 +82,7 @@ control = declare_dependency(
       'network.cpp',
       'network_change.cpp',
       'network_plan.cpp',
+      'port_sizing.cpp',
       'ports.cpp',
       'probe/group_way.cpp',
       'probe/pinger.cpp',

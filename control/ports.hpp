@@ -1,22 +1,16 @@
 // Opens the configured ports.
 #pragma once
 
-#include "control/config/config.hpp"
+#include "control/error_at.hpp"
+#include "control/port_sizing.hpp"
 #include "dataplane/dataplane.hpp"
 #include "dataplane/ethernet/ethernet_port.hpp"
-#include "dataplane/fabric/reliable_settings.hpp"
 #include "dataplane/ipoib/ipoib_port.hpp"
 
 namespace isthmus {
 
 class SoftTransport;
 class VerbsPort;
-
-/// What a port's buffers and tables are sized for. A reload must stay within it.
-struct PortRoom {
-    std::size_t interfaces = 0;  // on an adapter; other ports take any number
-    std::size_t reliable_pairs = 0;
-};
 
 /// The layers of one configured port. An `ethernet` port has only the first, and a `verbs` port all but that.
 struct OpenPort {
@@ -43,26 +37,11 @@ struct OpenPort {
     void stop() const;
 };
 
-/// What the configured ports need of DPDK.
-struct PortNeeds {
-    std::size_t memory = 0;
-    unsigned in_send_queues = 0;  // buffers that the devices may keep
-    bool pci = false;
-    bool physical_addresses = false;
-};
-
 std::vector<Buffer> identities_of(const std::vector<OpenPort>& ports);
-PortRoom room_needed(const config::Config& config, const config::Port& port);
-ReliableSettings reliable_settings(const config::Config& config, const config::Port& port);
-PortNeeds needs_of_ports(const config::Config& config);
 
 /// What can be found wrong with a port before DPDK is started, and so before anything is changed.
 Result<> check_port(const config::Config& config, const config::Port& port);
 /// Adds them to `ports`, whose owner stops them all before it destroys any.
 Result<> open_ports(const config::Config& config, Dataplane& dataplane, std::vector<OpenPort>& ports);
-
-/// An error about something in the configuration, with its place.
-Error error_at(const config::Config& config, const config::Position& position, std::string_view subject,
-               const Error& cause);
 
 }  // namespace isthmus

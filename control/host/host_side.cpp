@@ -1,6 +1,6 @@
 #include "control/host/host_side.hpp"
 
-#include "control/ports.hpp"
+#include "control/error_at.hpp"
 
 namespace isthmus {
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "control/error_at.hpp"
 #include "control/reload/aspects.hpp"
 #include "lib/base/format.hpp"
 

@@ -1,7 +1,7 @@
 // What a running gateway cannot change: whatever DPDK, the workers, the devices and the pools were set up by.
 #pragma once
 
-#include "control/ports.hpp"
+#include "control/port_sizing.hpp"
 
 namespace isthmus {
 
