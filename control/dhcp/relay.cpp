@@ -129,11 +129,8 @@ void DhcpRelay::deliver(const Interface& clients, const dhcp::Message& reply) {
         services_.channel.deliver(Destination::neighbor(clients.id, address), EtherType::ipv4,
                                   wrap(reply, reply.relay(), address));
     } else {
-        const IpAddress everyone = IpAddress::from_ipv4(0xffffffff);
-        const Buffer packet = wrap(reply, reply.relay(), everyone);
-        for (const Station& own : clients.link->stations()) {
-            clients.link->send_to_group(own.entry, everyone, EtherType::ipv4, packet);
-        }
+        clients.link->send_to_whole_group(limited_broadcast, EtherType::ipv4,
+                                          wrap(reply, reply.relay(), limited_broadcast));
     }
 }
 

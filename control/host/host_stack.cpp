@@ -119,9 +119,7 @@ std::optional<Drop> HostStack::send(const Interface& interface, const IpPacket& 
         return Drop::ip_bad_destination;
     }
     if (to.is_multicast() || to.is_limited_broadcast()) {
-        for (const Station& own : interface.link->stations()) {
-            interface.link->send_to_group(own.entry, to, type, packet.whole);
-        }
+        interface.link->send_to_whole_group(to, type, packet.whole);
     } else if (!to.is_unicast()) {
         return Drop::ip_bad_destination;
     } else if (interface.is_on_link(to) && !may_be_on_other_side(interface, packet)) {

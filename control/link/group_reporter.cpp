@@ -17,9 +17,7 @@ void GroupReporter::send_reports() {
     for (const GroupReport& report : listener_.expire(EventLoop::now())) {
         if (link_.is_up()) {
             const Buffer packet = build_group_report(report, source_for_(report.group));
-            for (const Station& own : link_.stations()) {
-                link_.send_to_group(own.entry, destination_of(report), ether_type_of(report.group.family()), packet);
-            }
+            link_.send_to_whole_group(destination_of(report), ether_type_of(report.group.family()), packet);
         }
     }
     timer_.fire_at(listener_.next_deadline());

@@ -54,6 +54,12 @@ public:
     virtual void send_to(const Station& station, EtherType type, Bytes packet) = 0;
     /// `group` may be the limited broadcast.
     virtual void send_to_group(GidIndex entry, const IpAddress& group, EtherType type, Bytes packet) = 0;
+    /// Through each entry, for a packet that does not name our link address.
+    void send_to_whole_group(const IpAddress& group, EtherType type, Bytes packet) {
+        for (const Station& own : stations()) {
+            send_to_group(own.entry, group, type, packet);
+        }
+    }
 
     /// Makes the neighbour's endpoint, now or when its path is known.
     virtual void install(const IpAddress& neighbor, const Station& station) = 0;

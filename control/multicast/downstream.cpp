@@ -110,9 +110,7 @@ bool Downstream::pay_for(const IpPacket& report, Instant now) {
 
 void Downstream::send(const GroupQuery& query, Family family) {
     const Buffer packet = build_group_query(query, group_message_source(interface_, family));
-    for (const Station& own : interface_.link->stations()) {
-        interface_.link->send_to_group(own.entry, destination_of(query, family), ether_type_of(family), packet);
-    }
+    interface_.link->send_to_whole_group(destination_of(query, family), ether_type_of(family), packet);
     ++queries_sent_;
 }
 

@@ -20,7 +20,7 @@ constexpr Duration before_answering_rival = 1s;
 void announce(const Interface& interface, const Station& own, const IpAddress& address) {
     const LinkAddress link = interface.link_address_for(address, own);
     if (address.is_ipv4()) {
-        interface.link->send_to_group(own.entry, IpAddress::from_ipv4(0xffffffff), EtherType::arp,
+        interface.link->send_to_group(own.entry, limited_broadcast, EtherType::arp,
                                       build_arp({.sender_link = link, .sender = address, .target = address}));
     } else {
         interface.link->send_to_group(own.entry, all_nodes, EtherType::ipv6,

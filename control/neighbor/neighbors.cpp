@@ -71,7 +71,7 @@ void Neighbors::solicit(const NeighborCache::Solicit& request) const {
     if (!source) {
         return;
     }
-    const IpAddress group = target.is_ipv4() ? IpAddress::from_ipv4(0xffffffff) : solicited_node_group(target);
+    const IpAddress group = target.is_ipv4() ? limited_broadcast : solicited_node_group(target);
     const EtherType type = target.is_ipv4() ? EtherType::arp : EtherType::ipv6;
     const ProxyMark mark = interface.duties.proxies_neighbors ? ProxyMark::gateway : ProxyMark::none;
     for (const Station& own : interface.link->stations()) {

@@ -57,8 +57,7 @@ void ProxySender::send(InterfaceId side, NeighborMessage message, std::optional<
         } else if (message.kind == Kind::answer && !message.asker.is_unspecified()) {
             channel_.deliver(Destination::neighbor(side, message.asker), type, packet);
         } else {
-            link.send_to_group(own.entry, is_broadcast ? IpAddress::from_ipv4(0xffffffff) : group_of(message), type,
-                               packet);
+            link.send_to_group(own.entry, is_broadcast ? limited_broadcast : group_of(message), type, packet);
         }
     }
 }

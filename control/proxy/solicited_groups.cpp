@@ -163,9 +163,7 @@ void SolicitedGroups::query(InterfaceId id, Instant now) {
                            .robustness = robustness,
                            .interval = query_interval},
                           last_link_local);
-    for (const Station& own : link.stations()) {
-        link.send_to_group(own.entry, all_nodes, EtherType::ipv6, packet);
-    }
+    link.send_to_whole_group(all_nodes, EtherType::ipv6, packet);
     side.startup_queries -= side.startup_queries != 0 ? 1 : 0;
     queries_.set(id, now + (side.startup_queries != 0 ? startup_interval : query_interval));
 }

@@ -53,7 +53,7 @@ std::optional<Message> pass_on(Message request, const IpAddress& relay) {
 // Boot firmware on IPoIB puts a made-up MAC into chaddr, so the link decides whether that field means anything.
 Recipient recipient_of(const Message& reply, LinkType link) {
     const Header& header = reply.header;
-    const Recipient everyone{IpAddress::from_ipv4(0xffffffff)};
+    const Recipient everyone{limited_broadcast};
     if ((header.flags.value() & Header::broadcast_flag) != 0) {
         return everyone;
     }

@@ -3,7 +3,7 @@
 namespace isthmus {
 
 Gid broadcast_mgid(Pkey pkey) {
-    return mgid_for(IpAddress::from_ipv4(0xffffffff), pkey);
+    return mgid_for(limited_broadcast, pkey);
 }
 
 Gid mgid_for(const IpAddress& group, Pkey pkey) {

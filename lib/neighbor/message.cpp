@@ -71,7 +71,7 @@ Buffer build_message(const NeighborMessage& message, const std::optional<LinkAdd
 
 IpAddress group_of(const NeighborMessage& message) {
     if (message.subject.is_ipv4()) {
-        return IpAddress::from_ipv4(0xffffffff);
+        return limited_broadcast;
     }
     return message.asks() ? solicited_node_group(message.subject) : all_nodes;
 }

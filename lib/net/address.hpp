@@ -51,6 +51,9 @@ struct IpAddress {
     std::strong_ordering operator<=>(const IpAddress&) const = default;
 };
 
+/// 255.255.255.255.
+inline constexpr IpAddress limited_broadcast{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
+
 /// An address with the length of its network part: a route's destination, or an interface's address.
 struct Prefix {
     IpAddress address;
