@@ -100,7 +100,7 @@ SoftTransport::SoftTransport(const Device& device, Reclaimer& reclaimer, Channel
 SoftTransport::~SoftTransport() = default;
 
 bool SoftTransport::is_free(Qpn qpn) const {
-    return qpn > general_services_qpn && qpn < multicast_qpn && state_.get()->receiver(qpn) == nullptr;
+    return is_ordinary(qpn) && state_.get()->receiver(qpn) == nullptr;
 }
 
 Result<std::unique_ptr<QueuePair>> SoftTransport::create_queue_pair(std::uint32_t context, std::optional<Qpn> qpn) {

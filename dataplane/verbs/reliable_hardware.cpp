@@ -61,7 +61,7 @@ Result<Owned<ibv_qp>> SharedHardware::create_pair(std::uint16_t pkey_index) cons
 int connect_pair(ibv_qp* pair, const ibv_ah_attr& to, const rc::Parameters& parameters) {
     constexpr std::uint8_t rnr_delay = 12;  // 0.64 ms
     ibv_qp_attr attributes{.qp_state = IBV_QPS_RTR,
-                           .path_mtu = static_cast<ibv_mtu>(std::countr_zero(parameters.mtu / 128U)),
+                           .path_mtu = static_cast<ibv_mtu>(code_of_mtu(parameters.mtu)),
                            .rq_psn = parameters.first_expected.value,
                            .sq_psn = parameters.first_sent.value,
                            .dest_qp_num = parameters.remote.value,

@@ -138,10 +138,6 @@ bool choose_body(std::variant<Bodies...>& body, std::uint16_t attribute) {
     return ((Bodies::attribute == attribute && (body = Bodies{}, true)) || ...);
 }
 
-bool can_be_connected(Qpn qpn) {
-    return qpn > general_services_qpn && qpn != multicast_qpn;
-}
-
 std::string_view words_for(unsigned reason) {
     switch (reason) {
     case 1:
@@ -215,7 +211,7 @@ std::optional<Message> parse(const Mad& mad) {
         [&](auto& body) {
             lay_out_whole(Reader{mad.data}, message, body);
             if constexpr (requires { body.qpn; }) {
-                return can_be_connected(body.qpn);
+                return is_ordinary(body.qpn);
             } else {
                 return true;
             }

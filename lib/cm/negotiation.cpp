@@ -26,7 +26,7 @@ Request make_request(const Offer& own, std::uint16_t mtu) {
             .ack_timeout = own_ack_timeout,
             .retry_count = own_retry_count,
             .rnr_retry_count = rc::unlimited_retries,
-            .mtu_code = static_cast<std::uint8_t>(std::countr_zero(mtu) - 7)};
+            .mtu_code = code_of_mtu(mtu)};
 }
 
 Reply make_reply(const Offer& own, const Request& request) {

@@ -1,7 +1,8 @@
-// How InfiniBand's management writes MTUs and rates, and which LIDs are what.
+// How InfiniBand's management writes MTUs and rates, and which LIDs and QPNs are what.
 #pragma once
 
 #include <algorithm>
+#include <bit>
 
 #include <isthmus/types.hpp>
 
@@ -11,6 +12,12 @@ namespace isthmus {
 constexpr std::uint16_t mtu_of_code(unsigned code) {
     return code >= 1 && code <= 5 ? 128 << code : 0;
 }
+
+/// For an MTU that has one.
+constexpr std::uint8_t code_of_mtu(std::uint16_t mtu) {
+    return static_cast<std::uint8_t>(std::countr_zero(mtu) - 7);
+}
+static_assert(code_of_mtu(mtu_of_code(1)) == 1 && code_of_mtu(mtu_of_code(5)) == 5);
 
 /// The codes are not in the order of speed.
 struct Rate {
@@ -36,6 +43,11 @@ constexpr bool is_unicast(Lid lid) {
 /// The last LID is the permissive one, for directed routes.
 constexpr bool is_multicast(Lid lid) {
     return lid.value >= 0xc000 && lid.value != 0xffff;
+}
+
+/// Whether an interface or a connection can have it: it is not for management, or for groups.
+constexpr bool is_ordinary(Qpn qpn) {
+    return qpn > general_services_qpn && qpn < multicast_qpn;
 }
 
 }  // namespace isthmus

@@ -5,6 +5,7 @@
 #include <isthmus/wire.hpp>
 
 #include "lib/base/bits.hpp"
+#include "lib/ib/link_codes.hpp"
 #include "lib/net/ip_packet.hpp"
 
 namespace isthmus {
@@ -49,7 +50,7 @@ std::optional<IpoibPrivateData> parse_private_data(Bytes bytes) {
     const auto standard = load<Standard>(bytes.data());
     const Qpn qpn{standard.qpn.value() & multicast_qpn.value};
     const std::uint32_t largest = standard.largest_message.value();
-    if (qpn <= general_services_qpn || qpn == multicast_qpn || largest < ipv4_minimum_mtu + header_size) {
+    if (!is_ordinary(qpn) || largest < ipv4_minimum_mtu + header_size) {
         return std::nullopt;
     }
     const auto mtu = static_cast<std::uint16_t>(std::min<std::uint32_t>(largest - header_size, largest_connected_mtu));

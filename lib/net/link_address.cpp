@@ -1,6 +1,7 @@
 #include "lib/net/link_address.hpp"
 
 #include "lib/base/text.hpp"
+#include "lib/ib/link_codes.hpp"
 
 namespace isthmus {
 
@@ -27,8 +28,7 @@ std::optional<LinkAddress> parse_link_address(std::string_view text) {
 
 bool is_unicast(const LinkAddress& address) {
     if (const auto* ipoib = std::get_if<IpoibAddress>(&address)) {
-        return ipoib->qpn() > general_services_qpn && ipoib->qpn() != multicast_qpn && !ipoib->gid.is_multicast() &&
-               ipoib->gid != Gid{};
+        return is_ordinary(ipoib->qpn()) && !ipoib->gid.is_multicast() && ipoib->gid != Gid{};
     }
     const auto& mac = std::get<MacAddress>(address);
     return !mac.is_multicast() && mac != MacAddress{};

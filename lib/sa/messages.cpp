@@ -1,7 +1,6 @@
 #include "lib/sa/messages.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "lib/base/bits.hpp"
 
@@ -131,7 +130,7 @@ Mad join(const Gid& port, const MemberRequest& request, const std::optional<Grou
     if (model) {
         const AddressVector& to = model->destination;
         member.qkey = model->qkey.value;
-        member.mtu = exactly | (std::countr_zero(model->mtu) - std::countr_zero(mtu_of_code(1)) + 1);
+        member.mtu = exactly | code_of_mtu(model->mtu);
         member.traffic_class = to.traffic_class;
         member.rate = exactly | to.rate.code;
         member.level_flow_label_and_hop_limit =
