@@ -32,13 +32,8 @@ Paths::Paths(const Attachment& attachment, Connections::Settings connections, st
     : attachment_(attachment),
       on_peer_change_(std::move(on_peer_change)),
       retry_timer_(attachment.services.loop, [this] { retry(); }),
-      connections_(attachment, std::move(connections), *this, [this](const Connections::Key& peer) {
-          const Key key{peer.entry, peer.gid};
-          if (Path& path = paths_[key]; EventLoop::now() >= path.quiet_until) {
-              query(key, path);
-              path.suspect = path.querying;
-          }
-      }) {}
+      connections_(attachment, std::move(connections), *this,
+                   [this](const Connections::Key& peer) { doubt({peer.entry, peer.gid}); }) {}
 
 void Paths::install(const IpAddress& neighbor, const Station& station) {
     const Key key = key_of(station);
@@ -117,11 +112,7 @@ std::vector<std::unique_ptr<Endpoint>> Paths::make_peer_endpoints(GidIndex entry
 
 void Paths::on_heard(const Station& station, Lid source) {
     if (const Lid known = lid_of(station); known != Lid{} && known != source) {
-        const Key key = key_of(station);
-        if (Path& path = paths_.at(key); EventLoop::now() >= path.quiet_until) {
-            query(key, path);
-            path.suspect = path.querying;
-        }
+        doubt(key_of(station));
     }
 }
 
@@ -213,6 +204,13 @@ void Paths::query(const Key& key, Path& path) {
     attachment_.administrator->query_path(
         {key.first, key.second, attachment_.pkey},
         attachment_.lifetime.guard([this, key](const Result<PathRecord>& answer) { on_answer(key, answer); }));
+}
+
+void Paths::doubt(const Key& key) {
+    if (Path& path = paths_[key]; EventLoop::now() >= path.quiet_until) {
+        query(key, path);
+        path.suspect = path.querying;
+    }
 }
 
 void Paths::ask_again(const Key& key, Path& path) {

@@ -86,6 +86,8 @@ private:
     std::unique_ptr<Endpoint> make_endpoint(const Path& path, Qpn qpn) const;
     void transmit(const Path& path, Qpn qpn, EtherType type, Bytes packet) const;
     void query(const Key& key, Path& path);
+    /// The wire disagrees with what is known of the path.
+    void doubt(const Key& key);
     void ask_again(const Key& key, Path& path);
     void set_endpoint(const Key& key, const Path& path, const IpAddress& address);
     void set_endpoints(const Key& key, const Path& path);

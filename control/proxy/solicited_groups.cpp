@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/multicast/query_timing.hpp"
 #include "lib/neighbor/discovery.hpp"
 
 namespace isthmus {
@@ -10,9 +11,9 @@ namespace {
 using namespace std::chrono_literals;
 
 // The defaults of RFC 3810 section 9, but for a quicker start.
-constexpr unsigned robustness = 2;
-constexpr Duration query_interval = 125s;
-constexpr Duration response_interval = 10s;
+constexpr unsigned robustness = QueryTiming::robustness;
+constexpr Duration query_interval = QueryTiming{}.interval;
+constexpr Duration response_interval = QueryTiming{}.response_time;
 constexpr Duration lease_time = robustness * query_interval + response_interval;
 constexpr Duration startup_interval = 2s;
 constexpr Duration startup_response_interval = 1s;

@@ -142,7 +142,7 @@ private:
         MadOrigin origin{entry, arrival.source, arrival.source_lid, datagram.bth.pkey()};
         if (arrival.type == NetworkType::infiniband) {
             const auto& lrh = *reinterpret_cast<const Lrh*>(bytes_of(datagram).data() - arrival.bth_offset);
-            origin.service_level = lrh.level_and_next >> 4;
+            origin.service_level = lrh.service_level();
             origin.has_grh = lrh.next() == Lrh::Next::grh;
         }
         static_assert(sizeof origin <= sizeof(Lrh) + sizeof(Datagram));

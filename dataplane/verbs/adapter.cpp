@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 
 #include "dataplane/kernel/netlink.hpp"
+#include "dataplane/kernel/sysfs.hpp"
 #include "lib/base/format.hpp"
 #include "lib/base/text.hpp"
 #include "lib/roce/mtu.hpp"
@@ -251,14 +251,11 @@ unsigned Adapter::ethernet_mtu() const {
 }
 
 std::string Adapter::driver() const {
-    std::error_code none;
-    return std::filesystem::read_symlink(sysfs_folder(name_.device) / "device/driver", none).filename();
+    return kernel::read_link(sysfs_folder(name_.device) / "device/driver");
 }
 
 std::optional<unsigned> Adapter::numa_node() const {
-    int node = -1;
-    const bool known = static_cast<bool>(std::ifstream{sysfs_folder(name_.device) / "device/numa_node"} >> node);
-    return known && node >= 0 ? std::optional<unsigned>{node} : std::nullopt;
+    return kernel::read_number(sysfs_folder(name_.device) / "device/numa_node");
 }
 
 // Its interfaces may be in any network namespace, where they cannot be seen from here.
