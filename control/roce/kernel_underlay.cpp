@@ -36,7 +36,7 @@ KernelUnderlay::KernelUnderlay(EventLoop& loop, std::string port_name, const Ver
       changes_(std::move(changes)),
       on_changes_(Trigger::when_readable(
           loop, changes_.descriptor(),
-          [this] { changes_.read_changes(std::bind_front(&KernelUnderlay::on_neighbor, this)); })),
+          [this] { changes_.read_neighbor_changes(std::bind_front(&KernelUnderlay::on_neighbor, this)); })),
       review_timer_(loop, [this] { review(); }),
       report_timer_(loop, [this] { report_groups(); }),
       first_tries_(loop, 16),

@@ -6,7 +6,7 @@ namespace isthmus {
 
 class Spreader;
 
-/// IPoIB in datagram mode (RFC 4391), on any fabric port. Each interface has one queue pair.
+/// IPoIB (RFC 4391) on any fabric port. An endpoint's handle decides between a datagram and a connection (RFC 4755).
 class IpoibPort final : public Port {
 public:
     IpoibPort(std::size_t index, FabricPort& fabric, std::size_t worker_count);

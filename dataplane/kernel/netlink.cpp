@@ -262,7 +262,7 @@ bool Netlink::read_interface_changes(const InterfaceWatcher& watcher) {
     return receive(reader).has_value();
 }
 
-void Netlink::read_changes(const NeighborWatcher& watcher) {
+void Netlink::read_neighbor_changes(const NeighborWatcher& watcher) {
     const Reader reader = [&](const nlmsghdr& message) {
         const auto header = header_of<ndmsg>(message);
         const auto attributes = Attributes::behind<ndmsg>(message);

@@ -71,7 +71,7 @@ public:
     /// False if changes have been lost.
     bool read_interface_changes(const InterfaceWatcher& watcher);
     /// Changes are lost if they come faster than this is called.
-    void read_changes(const NeighborWatcher& watcher);
+    void read_neighbor_changes(const NeighborWatcher& watcher);
 
 private:
     explicit Netlink(mnl_socket* socket);
