@@ -51,7 +51,7 @@ rte_mbuf* frame_whole(Worker& worker, rte_mbuf* mbuf, const HeaderTemplate& head
 void store_icrcs(std::span<CrcJob> jobs) {
     crc32(jobs);
     for (const CrcJob& job : jobs) {
-        store(const_cast<std::uint8_t*>(job.data) + job.size, Icrc{job.state}.trailer());
+        store(const_cast<std::uint8_t*>(job.data) + job.size, icrc_after(job).trailer());
     }
 }
 

@@ -9,7 +9,7 @@ namespace isthmus {
 namespace {
 
 bool is_intact(const CrcJob& job) {
-    return Icrc{job.state}.verifies();
+    return icrc_after(job).verifies();
 }
 
 /// The jobs are those of the last completions.

@@ -5,14 +5,14 @@
 
 namespace isthmus {
 
+struct CrcJob;
+
 /// Sums one packet, which may come in pieces.
 class Icrc {
 public:
     /// `head` starts at the LRH (InfiniBand), the GRH (RoCEv1) or the IP header (RoCEv2), and holds every header
     /// through the BTH. The fields that may change in flight are left out of the sum.
     Icrc(NetworkType type, Bytes head);
-    /// Carries on from the bare CRC-32 register.
-    explicit Icrc(std::uint32_t state) : state_(state) {}
 
     void add(Bytes more);
 
@@ -24,9 +24,15 @@ public:
     }
 
     /// Whether what was added ends with its own, correct ICRC.
-    bool verifies() const { return state_ == 0xdebb20e3; }
+    bool verifies() const { return state_ == residue; }
 
 private:
+    /// What any data leaves in the register, if its own CRC follows it.
+    static constexpr std::uint32_t residue = 0xdebb20e3;
+
+    friend Icrc icrc_after(const CrcJob& job);
+    explicit Icrc(std::uint32_t state) : state_(state) {}
+
     std::uint32_t state_;
 };
 

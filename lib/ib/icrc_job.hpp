@@ -3,6 +3,7 @@
 
 #include <initializer_list>
 
+#include <isthmus/icrc.hpp>
 #include <isthmus/wire.hpp>
 
 #include "lib/ib/crc32.hpp"
@@ -38,6 +39,11 @@ inline void prepare_icrc(CrcJob& job, NetworkType type, Bytes head) {
     job.mask = &icrc_mask(type);
     job.size = head.size();
     job.state = state_after_lrh;
+}
+
+/// Of a job that is done.
+inline Icrc icrc_after(const CrcJob& job) {
+    return Icrc{job.state};
 }
 
 }  // namespace isthmus
