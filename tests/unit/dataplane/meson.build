@@ -2,6 +2,7 @@ unit_tests += {'dataplane': [
   files(
     'access_test.cpp',
     'capture_test.cpp',
+    'datagram_send_test.cpp',
     'device_test.cpp',
     'fabric_test.cpp',
     'familiar_test.cpp',
