@@ -11,7 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // About a millisecond's work, after which neighbours and the management socket have their turn.
-constexpr std::size_t routes_per_slice = 256;
+constexpr std::size_t messages_per_slice = 256;
 constexpr std::size_t swept_per_slice = 1024;
 
 // Linux tells of a device or an address before it takes their routes away. So no listing settles a fresher doubt.
@@ -75,7 +75,7 @@ Result<> KernelRoutes::connect() {
 }
 
 void KernelRoutes::read() {
-    if (const Result<> done = feed_->read(mirror_, routes_per_slice); !done) {
+    if (const Result<> done = feed_->read(mirror_, messages_per_slice); !done) {
         start_over(done.error(), listing_delay);
     } else {
         plan();

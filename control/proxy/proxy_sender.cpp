@@ -2,8 +2,6 @@
 
 namespace isthmus {
 
-using Kind = NeighborMessage::Kind;
-
 void ProxySender::ask(InterfaceId side, const IpAddress& host, bool is_direct) const {
     const NeighborMessage request = request_for(side, host, ProxyMark::gateway);
     if (const auto known = is_direct ? neighbors_.find({side, host}) : std::nullopt) {
@@ -21,7 +19,7 @@ void ProxySender::call_roll(InterfaceId side, const IpAddress& host) const {
 void ProxySender::answer(const HostFinder::Asker& asker, const IpAddress& host, bool is_router) const {
     const auto& [side, address] = asker.key;
     send(side,
-         {.kind = Kind::answer,
+         {.kind = NeighborMessage::Kind::answer,
           .subject = host,
           .asker = address,
           .is_router = is_router,
@@ -30,7 +28,10 @@ void ProxySender::answer(const HostFinder::Asker& asker, const IpAddress& host, 
 }
 
 void ProxySender::announce(InterfaceId side, const IpAddress& host, bool is_router) const {
-    send(side, {.kind = Kind::announcement, .subject = host, .is_router = is_router, .mark = ProxyMark::gateway});
+    send(side, {.kind = NeighborMessage::Kind::announcement,
+                .subject = host,
+                .is_router = is_router,
+                .mark = ProxyMark::gateway});
 }
 
 NeighborMessage ProxySender::request_for(InterfaceId side, const IpAddress& host, ProxyMark mark) const {
@@ -54,7 +55,7 @@ void ProxySender::send(InterfaceId side, NeighborMessage message, std::optional<
         const Buffer packet = build_message(message, to);
         if (to) {
             link.send_to({*to, own.entry}, type, packet);
-        } else if (message.kind == Kind::answer && !message.asker.is_unspecified()) {
+        } else if (message.kind == NeighborMessage::Kind::answer && !message.asker.is_unspecified()) {
             channel_.deliver(Destination::neighbor(side, message.asker), type, packet);
         } else {
             link.send_to_group(own.entry, is_broadcast ? limited_broadcast : group_of(message), type, packet);

@@ -6,7 +6,7 @@
 namespace isthmus::verbs {
 namespace {
 
-constexpr int patience_in_milliseconds = 5000;
+constexpr int answer_time_in_milliseconds = 5000;
 constexpr std::uint64_t administrator_guid = 0x0200'0000'0000'0002;  // the same in every subnet
 
 }  // namespace
@@ -33,7 +33,7 @@ Result<> MadChannel::send(const AddressVector& to, std::uint16_t pkey_index, Mad
         store(address.gid, to.gid);
         store(&address.gid[8], Be64{administrator_guid});
     }
-    if (const int number = port_->send(envelope, patience_in_milliseconds); number != 0) {
+    if (const int number = port_->send(envelope, answer_time_in_milliseconds); number != 0) {
         return fail("cannot send a management datagram: {}", system_cause(number));
     }
     transactions_[attempt] = transaction;
