@@ -8,7 +8,7 @@
 namespace isthmus {
 
 /// For two interfaces that are known to be IPoIB.
-inline bool is_open_to(const InterfaceState& ingress, InterfaceId egress) {
+inline bool is_open_to(const InterfaceState& ingress, const InterfaceId& egress) {
     return std::ranges::count(ingress.open_to, egress) != 0;
 }
 
