@@ -14,7 +14,7 @@ Row describe(const RpingService::Job& job) {
     return {{"address", to_string(settings.destination)},
             {"service_port", settings.service_port},
             {"port", job.order.port},
-            {"gid", job.order.entry},
+            {"gid_name", job.order.entry},
             {"source", to_string(settings.source)},
             {"mtu", run.path_mtu() != 0 ? Row(run.path_mtu()) : Row()},
             {"size", settings.size},
@@ -40,7 +40,7 @@ Result<Row> start(RpingService& service, const Row& request) {
                                  .count = *count,
                                  .size = *size,
                                  .patience = std::chrono::seconds{*timeout}};
-    return service.start({text_in(request, "port"), text_in(request, "gid"), run}).map([](std::uint32_t number) {
+    return service.start({text_in(request, "port"), text_in(request, "gid_name"), run}).map([](std::uint32_t number) {
         return Row{{"run", number}};
     });
 }

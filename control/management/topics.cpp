@@ -199,7 +199,7 @@ void list_interfaces(const Gateway& gateway, const RowSink& emit, Cursor& cursor
                 {"pkey", ipoib != nullptr ? Row(ipoib->pkey().value) : Row()},
                 {"qkey", ipoib != nullptr && ipoib->qkey() ? Row(ipoib->qkey()->value) : Row()},
                 {"qpn", ipoib != nullptr ? Row(ipoib->qpn().value) : Row()},
-                {"gids", Row::array()},
+                {"gid_names", Row::array()},
                 {"subscriptions", subscriptions_of(interface)}};
         if (ipoib != nullptr) {
             row.update(describe_mode(*ipoib));
@@ -208,7 +208,7 @@ void list_interfaces(const Gateway& gateway, const RowSink& emit, Cursor& cursor
             row["addresses"].push_back(to_string(address));
         }
         for (const Station& station : ipoib != nullptr ? stations : std::vector<Station>{}) {
-            row["gids"].push_back(gid_name(gateway, interface, station.entry));
+            row["gid_names"].push_back(gid_name(gateway, interface, station.entry));
         }
         add_traffic("rx", total_traffic(gateway, interface, &InterfaceCounters::received), row);
         add_traffic("tx", total_traffic(gateway, interface, &InterfaceCounters::sent), row);
@@ -286,7 +286,7 @@ void list_neighbors(const Gateway& gateway, const RowSink& emit, Cursor& cursor)
               {"address", to_string(key.address)},
               {"link_address", entry.station ? Row(to_string(entry.station->address)) : Row()},
               {"state", to_string(entry.state)},
-              {"gid", entry.station ? gid_name(gateway, interface, entry.station->entry) : Row()},
+              {"gid_name", entry.station ? gid_name(gateway, interface, entry.station->entry) : Row()},
               {"lid", lid_or_null(entry.station ? interface.link->lid_of(*entry.station) : Lid{})}});
     }
 }
@@ -296,7 +296,7 @@ void list_groups(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
         for (const GroupStatus& group : interface.link->groups()) {
             const char* const without_receiving = group.state == JoinState::none ? "none" : "send-only";
             emit({{"interface", interface.name},
-                  {"gid", gid_name(gateway, interface, group.entry)},
+                  {"gid_name", gid_name(gateway, interface, group.entry)},
                   {"group", group.group},
                   {"address", group.address.empty() ? Row() : Row(group.address)},
                   {"membership", receives(group.state) ? "full" : without_receiving},
@@ -318,7 +318,7 @@ void list_connections(const Gateway& gateway, const RowSink& emit, Cursor& curso
         for (const Connections::Status& pair : pairs) {
             const Connection::Status& connection = pair.connection;
             Row row{{"interface", interface.name},
-                    {"gid", gid_name(gateway, interface, pair.peer.entry)},
+                    {"gid_name", gid_name(gateway, interface, pair.peer.entry)},
                     {"link_address", to_string(IpoibAddress{connected_flag | pair.peer.qpn.value, pair.peer.gid})},
                     {"initiator", connection.is_ours ? "local" : "remote"},
                     {"state", connection.is_established ? "established" : "connecting"},

@@ -84,7 +84,7 @@ def losses(node):
 def test_our_client(clean, stock_server, link):
     for size in 1, *SIZES:
         report = clean.report(link.gid(), "-C", 3, "-S", size)
-        assert (report["gid"], report["source"], report["mtu"]) == (link.name, link.gid(clean.station), PATH_MTU)
+        assert (report["gid_name"], report["source"], report["mtu"]) == (link.name, link.gid(clean.station), PATH_MTU)
 
 
 @pytest.mark.parametrize("link", LINKS, ids=str)

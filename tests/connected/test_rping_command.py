@@ -68,7 +68,7 @@ def test_report(near):
     report = near.report(IPV6.gid(FAR), "-p", FAR_PORT, "-C", 20, "-S", 65536)
     times = {name: report.pop(name) for name in ("round_trip_us", "iteration_us")}
     assert isinstance(report.pop("retransmissions"), int)
-    assert report == {"address": IPV6.gid(FAR), "service_port": FAR_PORT, "port": "fabric", "gid": "ipv6",
+    assert report == {"address": IPV6.gid(FAR), "service_port": FAR_PORT, "port": "fabric", "gid_name": "ipv6",
                       "source": IPV6.gid(NEAR), "mtu": 1024, "size": 65536, "count": 20, "completed": 20, "error": None}
     assert [each.pop("samples") for each in times.values()] == [40, 20]
     for each in times.values():
@@ -92,7 +92,7 @@ def test_text(near):
     ("198.19.0.3", ("--gid", "wide"), "wide"),
 ])
 def test_choice_of_entry(near, address, options, entry):
-    assert near.report(address, "-p", FAR_PORT, "-C", 2, "-S", 3000, *options)["gid"] == entry
+    assert near.report(address, "-p", FAR_PORT, "-C", 2, "-S", 3000, *options)["gid_name"] == entry
 
 
 @pytest.mark.parametrize("address, options", [("203.0.113.1", ()), (IPV4.gid(FAR), ("--gid", "routed"))])

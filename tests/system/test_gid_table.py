@@ -158,7 +158,7 @@ class TestInterfaceOnSeveralEntries:
         node.resolve(version)
         node.ping(version)
         site.host.reach(node, version)
-        assert site.gateway.row("neighbors", address=node.address[version])["gid"] == entry
+        assert site.gateway.row("neighbors", address=node.address[version])["gid_name"] == entry
 
     @pytest.mark.parametrize("entry", ["tagged", "v1"])
     def test_reply_does_so_although_the_neighbour_was_met_through_another(self, site, entry):

@@ -146,7 +146,7 @@ def test_show_describes_the_ports_and_interfaces(site):
     assert site.gateway.show("ports", name="lan", type="ethernet", mac=LAN_MAC, mtu=1500, link="up")
     assert site.gateway.show("interfaces", name="eth0", port="lan", type="ethernet", vrf="default", mtu=1500,
                              link_address=LAN_MAC, pkey=None, qpn=None)
-    assert site.gateway.show("interfaces", name="ib0", port="fabric", type="ipoib", mtu=2044, gids=["main"],
+    assert site.gateway.show("interfaces", name="ib0", port="fabric", type="ipoib", mtu=2044, gid_names=["main"],
                              link_address=site.node.gateway_link_address, pkey=0xFFFF, qkey=0x0B1B, qpn=0x48)
     assert site.gateway.show("connections") == []
 
