@@ -60,7 +60,7 @@ void print_rdma_ports(const Json& ports) {
             return row;
         };
         identities.push_back(pick({"guid", "driver", "numa_node", "link_layer"}));
-        links.push_back(pick({"state", "lid", "manager_lid", "rate", "mtu", "pkeys"}));
+        links.push_back(pick({"state", "lid", "manager_lid", "rate_gbps", "ib_mtu", "pkeys"}));
         for (const Json& gid : port["gids"]) {
             gids.emplace_back(pick({})).update(gid);
         }

@@ -34,7 +34,7 @@ void print_report(const Json& report) {
     const auto text = [&](const char* field) { return printable(report.at(field).get<std::string>()); };
     const auto number = [&](const char* field) { return report.at(field).dump(); };
     fmt::print("{} port {} from {} ({}/{}), path MTU {}\n", text("address"), number("service_port"), text("source"),
-               text("port"), text("gid_name"), number("mtu"));
+               text("port"), text("gid_name"), number("ib_mtu"));
     fmt::print("{}{} iterations of {} bytes validated, {} packets retransmitted\n", number("completed"),
                report.at("count").is_null() ? "" : " of " + number("count"), number("size"), number("retransmissions"));
     Json rows = Json::array();
@@ -61,7 +61,7 @@ Exit probe_with_rping(const RpingOptions& options, const std::string& instance, 
     const Json request{{"rping", "start"},       {"address", to_string(*address)},
                        {"port", options.port},   {"gid_name", options.entry},
                        {"count", options.count}, {"service_port", options.service_port},
-                       {"size", options.size},   {"timeout", options.timeout}};
+                       {"size", options.size},   {"timeout_ms", 1000U * options.timeout}};
     const auto report = ask(instance, request, "rping").and_then([&](const Json& started) {
         return run_to_end(instance, started.at("run"));
     });

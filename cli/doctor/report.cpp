@@ -63,8 +63,8 @@ Json describe(const RdmaPort& port) {
             {"state", to_string(port.info.state)},
             {"lid", lid_or_null(port.info.lid)},
             {"manager_lid", lid_or_null(port.info.manager)},
-            {"rate", or_null(port.info.rate.gigabits())},
-            {"mtu", port.info.mtu},
+            {"rate_gbps", or_null(port.info.rate.gigabits())},
+            {"ib_mtu", port.info.mtu},
             {"pkeys", pkeys},
             {"gids", gids_of(port)}};
 }

@@ -19,7 +19,7 @@ Row describe(const Interface& interface, const Router& router) {
             {"source", nullptr},
             {"prefixes", Row::array()},
             {"mtu", nullptr},
-            {"router_lifetime", nullptr},
+            {"router_lifetime_seconds", nullptr},
             {"solicitations", router.solicitations},
             {"advertisements", router.advertisements}};
     if (router.is_advertising()) {
@@ -30,7 +30,7 @@ Row describe(const Interface& interface, const Router& router) {
             row["prefixes"].push_back(to_string(prefix));
         }
         row["mtu"] = content.mtu ? Row(*content.mtu) : Row();
-        row["router_lifetime"] = content.router_lifetime.count();
+        row["router_lifetime_seconds"] = content.router_lifetime.count();
     }
     return row;
 }

@@ -16,7 +16,7 @@ Row describe(const RpingService::Job& job) {
             {"port", job.order.port},
             {"gid_name", job.order.entry},
             {"source", to_string(settings.source)},
-            {"mtu", run.path_mtu() != 0 ? Row(run.path_mtu()) : Row()},
+            {"ib_mtu", run.path_mtu() != 0 ? Row(run.path_mtu()) : Row()},
             {"size", settings.size},
             {"count", settings.count != 0 ? Row(settings.count) : Row()},
             {"completed", run.client().completed()},
@@ -31,15 +31,15 @@ Result<Row> start(RpingService& service, const Row& request) {
     const auto service_port = number_in<std::uint16_t>(request, "service_port", 1);
     const auto count = number_in<std::uint32_t>(request, "count");
     const auto size = number_in<std::uint32_t>(request, "size", 1, rping::largest_size);
-    const auto timeout = number_in<std::uint16_t>(request, "timeout", 1);
+    const auto timeout = number_in<std::uint32_t>(request, "timeout_ms", 1);
     if (!address || !address->is_unicast() || !service_port || !count || !size || !timeout) {
-        return fail("the request needs a unicast address, and a service_port, count, size and timeout in range");
+        return fail("the request needs a unicast address, and a service_port, count, size and timeout_ms in range");
     }
     const RpingRun::Settings run{.destination = *address,
                                  .service_port = *service_port,
                                  .count = *count,
                                  .size = *size,
-                                 .patience = std::chrono::seconds{*timeout}};
+                                 .patience = std::chrono::milliseconds{*timeout}};
     return service.start({text_in(request, "port"), text_in(request, "gid_name"), run}).map([](std::uint32_t number) {
         return Row{{"run", number}};
     });

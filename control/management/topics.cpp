@@ -100,7 +100,7 @@ Row describe(const ReliablePair::Statistics& statistics) {
             {"retransmissions", statistics.retransmissions},
             {"rx_cnps", statistics.rx_cnps},
             {"tx_cnps", statistics.tx_cnps},
-            {"rate_limit", statistics.rate_limit == 0 ? Row() : Row(statistics.rate_limit)}};
+            {"rate_limit_bps", statistics.rate_limit == 0 ? Row() : Row(statistics.rate_limit)}};
 }
 
 void add_traffic(const std::string& direction, const TrafficTotal& traffic, Row& row) {

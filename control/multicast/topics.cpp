@@ -27,7 +27,7 @@ Row describe(const std::map<InterfaceId, Part>& parts, const Part& part, const G
             {"to", to},
             {"active", is_active},
             {"reporter", nullptr},
-            {"expires_in", nullptr}};
+            {"expires_in_seconds", nullptr}};
 }
 
 Row describe(const Part& part, const IpAddress& address, const Listeners::Group& group) {
@@ -43,7 +43,7 @@ Row describe(const Part& part, const IpAddress& address, const Listeners::Group&
             {"to", Row::array({part.interface.name})},
             {"active", is_forwarder(part, address.family())},
             {"reporter", to_string(group.reporter)},
-            {"expires_in", std::chrono::ceil<std::chrono::seconds>(left).count()}};
+            {"expires_in_seconds", std::chrono::ceil<std::chrono::seconds>(left).count()}};
 }
 
 Row describe(const Part& part, Family family) {

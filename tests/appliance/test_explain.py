@@ -104,7 +104,7 @@ def test_the_path_and_the_gid_entry_are_the_packets(site, ingress):
     [hop] = explain(site.gateway, site.node.address[4], "--from", ingress)["next_hops"]
     assert (hop["verdict"], hop["mode"], hop["mtu"]) == ("forward", "datagram", 2044)
     assert hop["path"].items() >= {"mac": arrived.frame.destination, "gid": f"::ffff:{arrived.datagram.destination}",
-                                   "pkey": arrived.datagram.pkey, "lid": None, "mtu": 2048}.items()
+                                   "pkey": arrived.datagram.pkey, "lid": None, "ib_mtu": 2048}.items()
     assert hop["gid_entry"] == site.gateway.row("gids", gid=f"::ffff:{arrived.datagram.source}")
 
 

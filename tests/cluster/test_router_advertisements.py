@@ -87,7 +87,7 @@ def test_defaults_and_the_farewell_are_right_in_every_byte(site, link, network, 
     assert_next_is(peer, advertisement(peer, ICMPv6NDOptMTU(mtu=mtu), prefix(network)))
     assert site.gateway.show("router-advertisements") == [
         {"interface": name, "state": "active", "source": ROUTER, "prefixes": [f"{network}/64"], "mtu": mtu,
-         "router_lifetime": 1800, "solicitations": 0, "advertisements": 1}]
+         "router_lifetime_seconds": 1800, "solicitations": 0, "advertisements": 1}]
     site.gateway.reload()
     assert_next_is(peer, advertisement(peer, routerlifetime=0))
 

@@ -84,7 +84,8 @@ def losses(node):
 def test_our_client(clean, stock_server, link):
     for size in 1, *SIZES:
         report = clean.report(link.gid(), "-C", 3, "-S", size)
-        assert (report["gid_name"], report["source"], report["mtu"]) == (link.name, link.gid(clean.station), PATH_MTU)
+        assert (report["gid_name"], report["source"]) == (link.name, link.gid(clean.station))
+        assert report["ib_mtu"] == PATH_MTU
 
 
 @pytest.mark.parametrize("link", LINKS, ids=str)

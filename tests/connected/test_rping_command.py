@@ -56,7 +56,7 @@ def ask(gateway, request):
 
 def start_request(**changes):
     return {"rping": "start", "address": IPV4.gid(FAR), "port": "fabric", "service_port": FAR_PORT, "count": 1,
-            "size": 64, "timeout": 10} | changes
+            "size": 64, "timeout_ms": 10_000} | changes
 
 
 def assert_fails(result, status, *phrases):
@@ -69,7 +69,8 @@ def test_report(near):
     times = {name: report.pop(name) for name in ("round_trip_us", "iteration_us")}
     assert isinstance(report.pop("retransmissions"), int)
     assert report == {"address": IPV6.gid(FAR), "service_port": FAR_PORT, "port": "fabric", "gid_name": "ipv6",
-                      "source": IPV6.gid(NEAR), "mtu": 1024, "size": 65536, "count": 20, "completed": 20, "error": None}
+                      "source": IPV6.gid(NEAR), "ib_mtu": 1024, "size": 65536, "count": 20, "completed": 20,
+                      "error": None}
     assert [each.pop("samples") for each in times.values()] == [40, 20]
     for each in times.values():
         assert list(each) == ["min", "p50", "p90", "p99", "max"]
@@ -121,7 +122,8 @@ def test_errors(near, address, options, status, phrase):
 
 
 @pytest.mark.parametrize("change", [{"size": 0}, {"size": 65537}, {"size": "1"}, {"count": -1}, {"address": "::"},
-                                    {"timeout": None}, {"rping": "stop"}, {"rping": "watch", "run": 1 << 40}], ids=str)
+                                    {"timeout_ms": None}, {"rping": "stop"}, {"rping": "watch", "run": 1 << 40}],
+                         ids=str)
 def test_gateway_checks_a_request_itself(near, change):
     assert list(ask(near.gateway, start_request(**change))) == ["error"]
 

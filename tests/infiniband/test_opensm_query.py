@@ -34,7 +34,7 @@ def assert_fails(cluster, words, cause):
 def test_port(cluster):
     port, row = cluster.fabric.port("gateway"), answer(cluster, "port")
     assert row.items() >= {"state": "active", "gid": str(port.gid), "lid": port.lid, "manager_lid": port.sm_lid,
-                           "mtu": 2048, "rate": 10, "sa_silent": False}.items()
+                           "ib_mtu": 2048, "rate_gbps": 10, "sa_silent": False}.items()
     assert sorted(row["pkeys"]) == [0x0011, BLUE, DEFAULT_PKEY] and row["sa_sent"] >= row["sa_requests"] - 1 > 0
 
 
@@ -46,7 +46,7 @@ def test_path_is_asked_of_the_administrator(cluster, words, host, pkey, level):
     port = cluster.fabric.port(host)
     cluster.fabric.clear_records()
     assert answer(cluster, "path", *words).items() >= {
-        "gid": str(port.gid), "lid": port.lid, "pkey": pkey, "service_level": level, "mtu": 2048, "rate": 10,
+        "gid": str(port.gid), "lid": port.lid, "pkey": pkey, "service_level": level, "ib_mtu": 2048, "rate_gbps": 10,
         "mac": None, "answered_by": "subnet-administrator"}.items()
     assert [query.pkey for query in cluster.path_queries(host)] == [pkey]
 
@@ -59,7 +59,7 @@ def test_path_is_asked_of_the_administrator(cluster, words, host, pkey, level):
 def test_group_is_described_without_being_joined(cluster, words, group):
     record = cluster.node(BLUE).join(group)
     assert answer(cluster, "group", *words).items() >= {
-        "mgid": record.mgid, "lid": record.mlid, "pkey": BLUE, "qkey": 0x1234, "mtu": 1024, "rate": 2.5,
+        "mgid": record.mgid, "lid": record.mlid, "pkey": BLUE, "qkey": 0x1234, "ib_mtu": 1024, "rate_gbps": 2.5,
         "service_level": 1, "answered_by": "subnet-administrator"}.items()
     assert cluster.membership(group, BLUE) == 0
 

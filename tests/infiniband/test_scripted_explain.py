@@ -29,7 +29,7 @@ def test_the_path_is_the_packets_and_a_link_that_is_not_joined_takes_none(lab):
     [hop] = explain(gateway, peer.ip, "--from", "eth0")["next_hops"]
     assert (hop["verdict"], hop["mode"], hop["mtu"], datagram.sl) == ("forward", "datagram", 1020, SERVICE_LEVEL)
     assert hop["path"].items() >= {"gid": str(ip_address(peer.gid)), "lid": datagram.dlid, "service_level": datagram.sl,
-                                   "mtu": 1024, "mac": None}.items()
+                                   "ib_mtu": 1024, "mac": None}.items()
     assert hop["gid_entry"].items() >= {"gid": site.sa.status.gid, "network": "InfiniBand"}.items()
 
     for address, reason in (peer.ip, "too_big"), ("10.16.0.2", "interface_down"):

@@ -37,7 +37,7 @@ def change(site, action, group, interface):
 
 def test_path_is_answered_locally(site):
     assert answer(site, "path", site.node.gid).items() >= {
-        "mac": site.node.mac, "pkey": DEFAULT_PKEY, "lid": None, "rate": None, "mtu": 2048, "traffic_class": 96,
+        "mac": site.node.mac, "pkey": DEFAULT_PKEY, "lid": None, "rate_gbps": None, "ib_mtu": 2048, "traffic_class": 96,
         "service_level": 3, "answered_by": "local"}.items()
     assert answer(site, "path")["mac"] == FABRIC_MAC
     assert site.node.received(lambda seen: not seen.frame.is_multicast) == []

@@ -64,9 +64,9 @@ def test_it_lists_both_link_layers_and_sends_nothing(guest):
     assert (native["device"], native["link_layer"], native["state"]) == ("iblab0", "InfiniBand", "active")
     assert [native["lid"], native["manager_lid"]] == [int(guest.read(f"{port}/{n}"), 16) for n in ("lid", "sm_lid")]
     assert native["guid"] == "0x" + guest.read(f"{port}/gids/0").replace(":", "")[16:]
-    assert native["rate"] == float(guest.read(f"{port}/rate").split()[0])
+    assert native["rate_gbps"] == float(guest.read(f"{port}/rate").split()[0])
     assert sorted(native["pkeys"]) == [0x10, 0xFFFF]
-    assert (roce["device"], roce["link_layer"], roce["lid"], roce["mtu"]) == ("rxe0", "Ethernet", None, 1024)
+    assert (roce["device"], roce["link_layer"], roce["lid"], roce["ib_mtu"]) == ("rxe0", "Ethernet", None, 1024)
     assert ("::ffff:192.0.2.1", "v2", "roce0") in [(gid["gid"], gid["roce"], gid["interface"]) for gid in roce["gids"]]
     text = isthmus_in(guest, "doctor", check=True).stdout
     assert native["guid"] in text and "0xffff, 0x0010" in text and "::ffff:192.0.2.1" in text

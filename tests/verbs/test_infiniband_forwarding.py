@@ -20,7 +20,7 @@ def test_port_is_as_the_manager_set_it_up(ib):
     told, port = ib.fabric.port("gateway"), ib.gateway.ask(query="port", port="fabric")["port"]
     assert (port["state"], port["lid"], port["manager_lid"], port["gid"]) == ("active", told.lid, told.sm_lid,
                                                                               str(told.gid))
-    assert (port["mtu"], port["rate"], port["pkeys"]) == (2048, 10, [key for key in told.pkeys if key])
+    assert (port["ib_mtu"], port["rate_gbps"], port["pkeys"]) == (2048, 10, [key for key in told.pkeys if key])
     row = ib.port()
     assert (row["type"], row["link"], row["link_layer"]) == ("verbs", "up", "InfiniBand")
     assert int(row["adapter"]["guid"], 16) == told.guid
