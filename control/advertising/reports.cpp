@@ -20,8 +20,8 @@ Row describe(const Interface& interface, const Router& router) {
             {"prefixes", Row::array()},
             {"mtu", nullptr},
             {"router_lifetime_seconds", nullptr},
-            {"solicitations", router.solicitations},
-            {"advertisements", router.advertisements}};
+            {"rx_solicitations", router.solicitations},
+            {"tx_advertisements", router.advertisements}};
     if (router.is_advertising()) {
         const RouterAdvertisement& content = router.advertiser.content();
         row["state"] = "active";
@@ -43,9 +43,9 @@ void each_router(const Gateway& gateway, Samples& samples) {
 }
 
 constexpr auto advertising_metrics = std::to_array<MetricFamily>({
-    {"isthmus_router_solicitations_total", metric::counter, "Valid router solicitations received.",
+    {"isthmus_router_rx_solicitations_total", metric::counter, "Valid router solicitations received.",
      each_router<&Router::solicitations>},
-    {"isthmus_router_advertisements_total", metric::counter, "Router advertisements sent.",
+    {"isthmus_router_tx_advertisements_total", metric::counter, "Router advertisements sent.",
      each_router<&Router::advertisements>},
 });
 

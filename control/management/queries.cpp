@@ -47,7 +47,7 @@ Row describe(const PortInfo& port, const SaSession& session) {
             {"pkeys", pkeys},
             {"sa_silent", session.transactions().is_silent()},
             {"sa_requests", session.counters().requests},
-            {"sa_sent", session.counters().sent},
+            {"sa_tx_datagrams", session.counters().sent},
             {"sa_unanswered", session.counters().unanswered},
             {"sa_in_flight", session.transactions().in_flight()},
             {"sa_queued", session.transactions().queued()}};

@@ -163,7 +163,7 @@ void sa_latency(const SaSession& session, const Subject& out) {
 }
 
 void sa_open_requests(const SaSession& session, const Subject& out) {
-    out.add(session.transactions().in_flight(), "state", "in_flight");
+    out.add(session.transactions().in_flight(), "state", "in-flight");
     out.add(session.transactions().queued(), "state", "queued");
 }
 
@@ -278,7 +278,7 @@ constexpr auto core_metrics = std::to_array<MetricFamily>({
 
     {"isthmus_sa_requests_total", metric::counter, "Requests for the subnet administrator.",
      each_sa_session<sa_counter<&SaSession::Counters::requests>>},
-    {"isthmus_sa_sent_datagrams_total", metric::counter, "Datagrams sent to the subnet administrator, with repeats.",
+    {"isthmus_sa_tx_datagrams_total", metric::counter, "Datagrams sent to the subnet administrator, with repeats.",
      each_sa_session<sa_counter<&SaSession::Counters::sent>>},
     {"isthmus_sa_failures_total", metric::counter, "Requests for the subnet administrator that failed.",
      each_sa_session<sa_failures>},

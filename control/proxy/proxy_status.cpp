@@ -47,20 +47,20 @@ void searches(const Gateway& gateway, Samples& samples) {
 }
 
 constexpr auto proxy_metrics = std::to_array<MetricFamily>({
-    {"isthmus_proxy_hosts", metric::gauge, "Hosts of shared subnets that are known to be on the interface.",
+    {"isthmus_neighbor_proxy_hosts", metric::gauge, "Hosts of shared subnets that are known to be on the interface.",
      each_side<&Figures::hosts>},
-    {"isthmus_proxy_host_limit", metric::gauge, "The most such hosts.", each_side<&Figures::max_hosts>},
-    {"isthmus_proxy_groups", metric::gauge, "Solicited-node groups joined for hosts that were heard on other sides.",
-     each_side<&Figures::groups>},
-    {"isthmus_proxy_refused_groups_total", metric::counter, "Times that there was no room for such a group.",
+    {"isthmus_neighbor_proxy_host_limit", metric::gauge, "The most such hosts.", each_side<&Figures::max_hosts>},
+    {"isthmus_neighbor_proxy_groups", metric::gauge,
+     "Solicited-node groups joined for hosts that were heard on other sides.", each_side<&Figures::groups>},
+    {"isthmus_neighbor_proxy_refused_groups_total", metric::counter, "Times that there was no room for such a group.",
      each_side<&Figures::refused_groups>},
-    {"isthmus_proxy_requests_total", metric::counter, "ARP and ND requests sent in search of a host.",
+    {"isthmus_neighbor_proxy_requests_total", metric::counter, "ARP and ND requests sent in search of a host.",
      each_side<&Figures::requests>},
-    {"isthmus_proxy_answers_total", metric::counter, "ARP and ND answers given for other sides.",
+    {"isthmus_neighbor_proxy_answers_total", metric::counter, "ARP and ND answers given for other sides.",
      each_side<&Figures::answers>},
-    {"isthmus_proxy_moves_total", metric::counter, "Hosts that have moved to the interface from another side.",
+    {"isthmus_neighbor_proxy_moves_total", metric::counter, "Hosts that have moved to the interface from another side.",
      each_side<&Figures::moves>},
-    {"isthmus_proxy_searches", metric::gauge, "Hosts that are being sought.", searches},
+    {"isthmus_neighbor_proxy_searches", metric::gauge, "Hosts that are being sought.", searches},
 });
 
 }  // namespace

@@ -119,7 +119,7 @@ def test_subnet_administrator_is_measured(infiniband):
         site.reach(site.new_peer())
     assert rise("isthmus_sa_latency_seconds_count") > rise("isthmus_sa_latency_seconds_bucket", le="0.1")
     assert rise("isthmus_sa_latency_seconds_sum") > 0.1
-    assert rise("isthmus_sa_sent_datagrams_total") > rise("isthmus_sa_requests_total") > 0
+    assert rise("isthmus_sa_tx_datagrams_total") > rise("isthmus_sa_requests_total") > 0
 
     with site.sa.answering(lambda _, answer: [from_sa(answer._replace(status=NO_RECORDS))], "join"):
         join("239.0.0.1")
@@ -128,7 +128,7 @@ def test_subnet_administrator_is_measured(infiniband):
 
     with site.sa.silent():
         join("239.0.0.2")
-        wait_until(lambda: scrape(site.gateway)("isthmus_sa_open_requests", state="in_flight"), "a request is open")
+        wait_until(lambda: scrape(site.gateway)("isthmus_sa_open_requests", state="in-flight"), "a request is open")
         wait_for_value(lambda: scrape(site.gateway)("isthmus_sa_silent"), 1)
         wait_until(lambda: rise("isthmus_multicast_joins_total", result="unanswered"), "a join is given up")
         assert rise("isthmus_sa_failures_total", cause="unanswered")

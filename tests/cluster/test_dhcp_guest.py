@@ -85,9 +85,9 @@ def test_kernel_takes_an_address_and_a_route_and_drops_the_route_when_the_gatewa
 
     assert_configures_itself()
     assert site.gateway.row("interfaces", name="ib0")["link_address"] in guest.run(f"ip neighbor show {source}").stdout
-    before = site.gateway.row("router-advertisements")["solicitations"]
+    before = site.gateway.row("router-advertisements")["rx_solicitations"]
     guest.run("for off in 1 0; do echo $off >/proc/sys/net/ipv6/conf/ib0/disable_ipv6; done")
-    wait_until(lambda: site.gateway.row("router-advertisements")["solicitations"] > before, "the guest solicits")
+    wait_until(lambda: site.gateway.row("router-advertisements")["rx_solicitations"] > before, "the guest solicits")
     assert_configures_itself()
 
     site.gateway.stop()

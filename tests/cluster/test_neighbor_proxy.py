@@ -378,8 +378,8 @@ def test_limit_of_hosts_and_turning_off(site, version):
             respond(extra, version)
         asker.reach(known, version)
         metrics = scrape(site.gateway)
-        assert metrics("isthmus_proxy_hosts", interface="ib0") == metrics("isthmus_proxy_host_limit", interface="ib0")
-        assert metrics("isthmus_proxy_hosts", interface="ib0") == hosts
+        assert metrics("isthmus_neighbor_proxy_host_limit", interface="ib0") == hosts
+        assert metrics("isthmus_neighbor_proxy_hosts", interface="ib0") == hosts
 
         site.gateway.reload({"interfaces": dict.fromkeys(SIDES.values(), {"neighbor-proxy": False})})
         assert site.gateway.show("neighbor-proxy") == []
@@ -491,7 +491,7 @@ def test_scan_is_capped_and_starves_nobody(lab, version):
 
     wait_until(scan, "the scan is refused")
     introduce(asker, target, version)
-    assert scrape(site.gateway)("isthmus_proxy_searches") == 1024
+    assert scrape(site.gateway)("isthmus_neighbor_proxy_searches") == 1024
     assert len(site.gateway.show("multicast", interface="ib0")) <= groups + 2  # those of the two askers
 
     # More than any class takes at once. The last frame of each round needs the other class.

@@ -87,7 +87,7 @@ def test_defaults_and_the_farewell_are_right_in_every_byte(site, link, network, 
     assert_next_is(peer, advertisement(peer, ICMPv6NDOptMTU(mtu=mtu), prefix(network)))
     assert site.gateway.show("router-advertisements") == [
         {"interface": name, "state": "active", "source": ROUTER, "prefixes": [f"{network}/64"], "mtu": mtu,
-         "router_lifetime_seconds": 1800, "solicitations": 0, "advertisements": 1}]
+         "router_lifetime_seconds": 1800, "rx_solicitations": 0, "tx_advertisements": 1}]
     site.gateway.reload()
     assert_next_is(peer, advertisement(peer, routerlifetime=0))
 
@@ -139,7 +139,7 @@ def test_malformed_solicitations_are_counted(site):
         node.send(*pieces)
         node.send(*bad, group=ALL_ROUTERS)
         node.send(whole, solicitation(node, source="::", option=b""), group=ALL_ROUTERS)
-    wait_for_value(lambda: scrape(site.gateway)("isthmus_router_solicitations_total", interface="ib0"), 2)
+    wait_for_value(lambda: scrape(site.gateway)("isthmus_router_rx_solicitations_total", interface="ib0"), 2)
 
 
 def test_flood_gets_an_answer_in_three_seconds_and_starves_no_resolution(site):
@@ -153,10 +153,10 @@ def test_flood_gets_an_answer_in_three_seconds_and_starves_no_resolution(site):
         node.wire.send(*flood, *questions)
         node.expect(lambda seen: getattr(seen.packet, "op", None) == packets.ARP_REPLY, "an ARP reply")
         node.expect(lambda seen: icmp_message(seen.packet)[:1] == b"\0", "an echo reply")
-        return site.gateway.row("router-advertisements")["advertisements"] > 1
+        return site.gateway.row("router-advertisements")["tx_advertisements"] > 1
 
     wait_until(is_answered, "a solicitation is answered")  # unasked, the second would come after 16 s
-    sent = scrape(site.gateway)("isthmus_router_advertisements_total", interface="ib0")
+    sent = scrape(site.gateway)("isthmus_router_tx_advertisements_total", interface="ib0")
     assert sent <= 1 + (time.monotonic() - started) / 3
     assert (site.gateway.drops() - before).keys() == {"control_rate_limited"}
     assert not site.gateway.show("neighbors", address=HOST)

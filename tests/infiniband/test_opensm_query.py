@@ -35,7 +35,8 @@ def test_port(cluster):
     port, row = cluster.fabric.port("gateway"), answer(cluster, "port")
     assert row.items() >= {"state": "active", "gid": str(port.gid), "lid": port.lid, "manager_lid": port.sm_lid,
                            "ib_mtu": 2048, "rate_gbps": 10, "sa_silent": False}.items()
-    assert sorted(row["pkeys"]) == [0x0011, BLUE, DEFAULT_PKEY] and row["sa_sent"] >= row["sa_requests"] - 1 > 0
+    assert sorted(row["pkeys"]) == [0x0011, BLUE, DEFAULT_PKEY]
+    assert row["sa_tx_datagrams"] >= row["sa_requests"] - 1 > 0
 
 
 @pytest.mark.parametrize("words, host, pkey, level", [([], "gateway", DEFAULT_PKEY, 0),
