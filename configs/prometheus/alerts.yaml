@@ -122,7 +122,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Interface {{ $labels.interface }} has over 90% of its connections. Raise `connection-limit`."
+          summary: "Interface {{ $labels.interface }} has over 90% of its connections. Raise `max-connections`."
 
       - alert: IsthmusRetransmissions
         expr: rate(isthmus_rc_retransmissions_total[5m]) / rate(isthmus_port_tx_packets_total[5m]) > 0.01

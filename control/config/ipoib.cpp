@@ -305,7 +305,7 @@ std::vector<Key<InterfaceDraft, Interface>> ipoib_keys() {
         ipoib_key<read_pkey, print_field<&Ipoib::pkey>>("pkey"),
         ipoib_key<read_qpn, print_field<&Ipoib::qpn>>("qpn"),
         ipoib_key<read_mode, print_mode>("mode"),
-        ipoib_key<read_connection_limit, print_field<&Ipoib::connection_limit>>("connection-limit"),
+        ipoib_key<read_connection_limit, print_field<&Ipoib::connection_limit>>("max-connections"),
         ipoib_key<read_connection_idle_time, print_connection_idle_time>("connection-idle-time"),
         roce_key<read_qkey, print_field<&Ipoib::qkey>>("qkey"),
         roce_key<read_ib_mtu, print_ib_mtu>("ib-mtu"),

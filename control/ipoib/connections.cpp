@@ -186,7 +186,7 @@ void Connections::accept(ConnectionRequest& request, Peer& peer, std::uint16_t m
     }
     peer.theirs.mtu = std::min(mtu, settings_.mtu);
     adopt(peer.theirs,
-          has_room() ? request.accept(terms_for(peer.key), peer.theirs) : fail("connection-limit is reached"));
+          has_room() ? request.accept(terms_for(peer.key), peer.theirs) : fail("max-connections is reached"));
 }
 
 // Windows ignores the MTU that we name, so a message may be as large as any.
@@ -204,7 +204,7 @@ Result<std::unique_ptr<Connection>> Connections::connect(Peer& peer) {
         return fail("its path is not known");
     }
     if (!has_room()) {
-        return fail("connection-limit is reached");
+        return fail("max-connections is reached");
     }
     return settings_.connector->connect(ipoib_service(peer.key.qpn), *path, terms_for(peer.key), peer.ours);
 }
@@ -230,7 +230,7 @@ bool Connections::has_room() {
     }
     if (const Instant now = EventLoop::now(); now >= next_limit_warning_) {
         next_limit_warning_ = now + limit_warning_interval;
-        log::warning("{}: has {} connections, and no room for more; raise 'connection-limit'", attachment_.name,
+        log::warning("{}: has {} connections, and no room for more; raise 'max-connections'", attachment_.name,
                      pair_count_);
     }
     return false;

@@ -30,7 +30,7 @@ std::vector<std::string_view> link_keys(const Blueprint::Link& before, const Blu
                                             {{"pkey", differ_in<&Ipoib::pkey>},
                                              {"qpn", differ_in<&Ipoib::qpn>},
                                              {"mode", differ_in<&Ipoib::is_connected>},
-                                             {"connection-limit", differ_in<&Ipoib::connection_limit>},
+                                             {"max-connections", differ_in<&Ipoib::connection_limit>},
                                              {"connection-idle-time", differ_in<&Ipoib::connection_idle_time>},
                                              {"qkey", differ_in<&Ipoib::qkey>},
                                              {"ib-mtu", differ_in<&Ipoib::ib_mtu>},

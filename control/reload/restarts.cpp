@@ -52,7 +52,7 @@ std::vector<std::string> port_changes(const config::Port& running, const PortRoo
     if (needed.reliable_pairs > room.reliable_pairs) {
         changes.push_back(room.reliable_pairs == 0
                               ? "its first interface in connected mode"
-                              : fmt::format("raising the sum of `connection-limit` beyond {}", room.reliable_pairs));
+                              : fmt::format("raising the sum of `max-connections` beyond {}", room.reliable_pairs));
     }
     return changes;
 }

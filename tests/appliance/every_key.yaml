@@ -36,7 +36,7 @@ interfaces:
     qpn: 0x48
     mode: connected
     mtu: 2000
-    connection-limit: 10
+    max-connections: 10
     connection-idle-time: 5m
     qkey: 0x0b1b
     ib-mtu: 2048

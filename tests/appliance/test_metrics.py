@@ -33,7 +33,7 @@ def start(site, *changes):
 
 @pytest.fixture(scope="module")
 def site(shared_lab):
-    return start(Site(shared_lab), "interfaces: {ib0: {mode: connected, connection-limit: 10}}", {
+    return start(Site(shared_lab), "interfaces: {ib0: {mode: connected, max-connections: 10}}", {
         "vrfs": {"default": {"kernel-table": 100}},
         "interfaces": {f"vlan{vlan}": {"port": "lan", "vlan": vlan, "link-local": []} for vlan in VLANS}})
 

@@ -43,7 +43,7 @@ def destination_of(number):
 def configuration(station):
     other = 3 - station
     interfaces = {f"ib{number + 1}": {
-        "port": "fabric", "mode": "connected", "connection-limit": 2, "pkey": 0x8001 + number, "qpn": 0x1000 + number,
+        "port": "fabric", "mode": "connected", "max-connections": 2, "pkey": 0x8001 + number, "qpn": 0x1000 + number,
         "link-local": False, "addresses": [f"{link_of(number, station)}/24"],
         "neighbors": {link_of(number, other): "80" + link_address(0x1000 + number, f"192.0.2.{other}")[2:]},
     } for number in range(CONNECTIONS)}

@@ -269,14 +269,14 @@ def test_silent_peer_gets_the_held_packets_in_order_as_datagrams(lab):
 
 
 def test_limit_refuses_requests_and_keeps_our_packets_on_datagrams(lab):
-    site, cm = scripted_site(lab, **{"connection-limit": 2})
+    site, cm = scripted_site(lab, **{"max-connections": 2})
     service = ipoib_service(site.node.gateway_qpn)
     assert cm.ask(cm.request(service, private=ipoib_private(0x50, 4)), "REJ").reason == CONSUMER
     assert cm.ask(cm.request(service, private=ipoib_private(0x50), pkey=0x8001), "REJ")
     first, _ = (cm.connect(service, private=ipoib_private(qpn)) for qpn in (0x50, 0x51))
     assert cm.ask(cm.request(service, private=ipoib_private(0x52)), "REJ").reason == NO_QUEUE_PAIR
     site.host.reach(site.node)
-    assert not cm.received(kind="REQ") and site.gateway.log.count("raise 'connection-limit'") == 1
+    assert not cm.received(kind="REQ") and site.gateway.log.count("raise 'max-connections'") == 1
 
     newer = cm.connect(service, private=ipoib_private(0x50))
     cm.expect("DREQ", recipient=first[0].sender)
@@ -285,7 +285,7 @@ def test_limit_refuses_requests_and_keeps_our_packets_on_datagrams(lab):
 
 
 def test_at_the_limit_our_connection_makes_way_for_a_request(lab):
-    site, cm = scripted_site(lab, **{"connection-limit": 1})
+    site, cm = scripted_site(lab, **{"max-connections": 1})
     site.host.send(site.host.udp(site.node.address[4]))
     ours = cm.accept(cm.expect("REQ"), private=ipoib_private(site.node.qpn))
     cm.connect(ipoib_service(site.node.gateway_qpn), private=ipoib_private(0x50))

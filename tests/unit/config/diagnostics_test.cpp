@@ -191,7 +191,7 @@ TEST(Errors, Ipoib) {
         {ipoib("qpn: 72", "  ib1: {port: fabric, qpn: ^0x48}"), "'ib0' already has qpn 0x000048"},
         {ipoib("mode: ^reliable"), "connected"},
         {ipoib("mode: Connected, mtu: ^65521"), "68 to 65520"},
-        {ipoib("mode: connected, connection-limit: ^0"), "1 to 32768"},
+        {ipoib("mode: connected, max-connections: ^0"), "1 to 32768"},
         {ipoib("mode: connected, connection-idle-time: ^0"), "10ms to 24h"},
         {ipoib("mode: connected, ib-mtu: 1024, addresses: ^2001:db8::1/64"),
          "has 1020 for datagrams: raise its ib-mtu"},

@@ -69,7 +69,7 @@ TEST(Model, ConnectedModeFreesTheMtuFromTheDatagrams) {
     const Interface small = with("ib-mtu: 1024");
     EXPECT_EQ(small.mtu, 65520);
     EXPECT_FALSE(small.ipv6);
-    const Interface given = with("mtu: 20000, connection-limit: 3, connection-idle-time: 2s");
+    const Interface given = with("mtu: 20000, max-connections: 3, connection-idle-time: 2s");
     EXPECT_EQ(given.mtu, 20000);
     EXPECT_TRUE(given.ipv6);
     EXPECT_EQ(given.ipoib->connection_limit, 3);
