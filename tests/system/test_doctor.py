@@ -59,12 +59,13 @@ def machine(tmp_path):
 
 
 def complaints(result):
-    return [(each["status"], each["check"]) for each in json.loads(result.stdout)["findings"] if each["remedy"]]
+    findings = json.loads(result.stdout)["doctor"]["findings"]
+    return [(each["status"], each["check"]) for each in findings if each["remedy"]]
 
 
 def test_it_lists_network_devices_and_nodes(machine):
     result = machine.isthmus("doctor", "--json")
-    report = json.loads(result.stdout)
+    report = json.loads(result.stdout)["doctor"]
     assert (result.returncode, report["status"]) == (0, "ok")
     assert report["numa_nodes"][0]["free_hugepage_bytes"] == 4 << 30
     assert report["numa_nodes"][1] == {"node": 1, "cpus": [1001, 1002, 1005], "free_hugepage_bytes": 0}
@@ -89,7 +90,7 @@ def test_a_dpdk_port_on_infiniband_is_told_to_use_verbs(machine, kind, device):
 def connectx_refusals(machine, kind, setup="true"):
     """What the doctor says of the configuration itself. `run` stops at the same."""
     config = machine.config("3b:00.0", kind)
-    report = json.loads(machine.isthmus("doctor", "--json", "-c", config, setup=setup).stdout)
+    report = json.loads(machine.isthmus("doctor", "--json", "-c", config, setup=setup).stdout)["doctor"]
     refusals = [each for each in report["findings"] if each["check"] == "configuration" and each["remedy"]]
     for refusal in refusals:
         result = machine.isthmus("run", "-c", config, setup=setup)

@@ -42,7 +42,7 @@ def doctor(guest, config=None, wrapper=""):
         guest.run(f"cat >/run/doctor.yaml <<'END'\n{config}\nEND")
     result = isthmus_in(guest, "doctor", "--json", *arguments, wrapper=wrapper)
     assert result.stdout, result.stderr
-    report = json.loads(result.stdout)
+    report = json.loads(result.stdout)["doctor"]
     assert result.returncode == (report["status"] == "problem")
     return report, {(each["status"], each["check"], each["subject"]): f"{each['message']}; {each['remedy']}"
                     for each in report["findings"] if each["status"] != "ok" and each["check"] != "hugepages"}
