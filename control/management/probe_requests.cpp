@@ -71,7 +71,7 @@ Row describe(const Pinger::Outcome& outcome) {
     return {{"result", results.at(static_cast<std::size_t>(outcome.kind))},
             {"reason", text_or_null(outcome.reason)},
             {"description", text_or_null(outcome.description)},
-            {"mtu", outcome.mtu != 0 ? Row(outcome.mtu) : Row()},
+            {"mtu", mtu_or_null(outcome.mtu)},
             {"from", address_or_null(outcome.from)},
             {"interface", text_or_null(outcome.interface)},
             {"source", address_or_null(outcome.source)},
@@ -114,7 +114,7 @@ Row describe(const Gateway& gateway, const Way::Hop& hop, std::uint16_t size, co
     Row row{{"interface", interface.name}, {"via", address_or_null(hop.via)}, {"chosen", is_chosen}};
     row.update(describe(hop.fate));
     row.update(Row{{"problem", interface.link->is_up() ? Row() : Row(interface.link->problem())},
-                   {"mtu", hop.mtu},
+                   {"mtu", mtu_or_null(hop.mtu)},
                    {"fragmented", !hop.fate.reason && size > hop.mtu},
                    {"neighbor", nullptr},
                    {"path", nullptr},

@@ -88,7 +88,7 @@ Row describe_mode(const IpoibLink& link) {
     const Connections& connections = link.connections();
     return {{"mode", connections.is_listening() ? "connected" : "datagram"},
             {"mode_problem", connections.problem().empty() ? Row() : Row(connections.problem())},
-            {"datagram_mtu", link.datagram_mtu()}};
+            {"datagram_mtu", mtu_or_null(link.datagram_mtu())}};
 }
 
 Row describe(const ReliablePair::Statistics& statistics) {
@@ -189,7 +189,7 @@ void list_interfaces(const Gateway& gateway, const RowSink& emit, Cursor& cursor
                 {"vrf", gateway.network().vrfs().at(interface.vrf)},
                 {"state", interface.link->is_up() ? "up" : "down"},
                 {"problem", interface.link->is_up() ? Row() : Row(interface.link->problem())},
-                {"mtu", interface.link->mtu()},
+                {"mtu", mtu_or_null(interface.link->mtu())},
                 {"mode", nullptr},
                 {"mode_problem", nullptr},
                 {"datagram_mtu", nullptr},
@@ -325,7 +325,7 @@ void list_connections(const Gateway& gateway, const RowSink& emit, Cursor& curso
                     {"sending", pair.is_sending},
                     {"qpn", pair.local.value},
                     {"remote_qpn", connection.remote == Qpn{} ? Row() : Row(connection.remote.value)},
-                    {"mtu", pair.mtu == 0 ? Row() : Row(pair.mtu)}};
+                    {"mtu", mtu_or_null(pair.mtu)}};
             row.update(describe(pair.statistics));
             emit(row);
         }
