@@ -119,6 +119,13 @@ YamlEvent YamlEvents::explain() {
         return fault(start, fmt::format("a key needs ': ' after it; {}", remedy_for(input_.line_at(start.line))));
     }
     const Position position = input_.within_text(position_of(parser_.problem_mark));
+    // "key:" and a no-break space begin a value, which runs on to the next line's colon.
+    if (problem.starts_with("mapping values are not allowed") && position.line > 1) {
+        if (const std::string_view above = input_.line_at(position.line - 1);
+            above.find(":\u00a0") != std::string_view::npos) {
+            return fault({position.line - 1, 1}, fmt::format("a key needs ': ' after it; {}", remedy_for(above)));
+        }
+    }
     if (problem.starts_with("did not find expected ',' or")) {
         return fault(position, fmt::format("a comma or the closing bracket is missing; the bracket opens on line {}",
                                            start.line));

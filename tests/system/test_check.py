@@ -123,3 +123,10 @@ def test_alias_bomb_is_refused(check):
     levels = [f"  - &level{level} [{', '.join([f'*level{level - 1}'] * 10)}]\n" for level in range(1, 13)]
     result = check("version: 1\neal:\n  - &level0 word\n" + "".join(levels))
     assert result.returncode == 2 and "alias" in result.stderr
+
+
+def test_no_break_space_after_the_first_key_is_named(tmp_path):
+    path = tmp_path / "pasted.yaml"
+    path.write_text("version:\u00a01\nname: gw1\n", encoding="utf-8")
+    result = isthmus("check", "-c", path)
+    assert result.returncode == 2 and result.stderr.startswith(f"{path}:1:1: ") and "no-break space" in result.stderr
