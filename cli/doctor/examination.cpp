@@ -13,6 +13,22 @@ void add_refusal(Examination& exam, const std::string& text) {
              "name a device that this machine has, or attach the missing one and load its driver");
 }
 
+void check_tun(Examination& exam, const std::string& subject) {
+    if (!exam.machine.privileges.open_files.contains("/dev/net/tun")) {
+        exam.add(Status::problem, "permissions", subject, "this user cannot open /dev/net/tun",
+                 "run `modprobe tun` and check the file's mode; in a container, pass it in");
+    }
+}
+
+void check_host_interface(Examination& exam, const config::Interface& interface) {
+    const std::string subject = "interface " + interface.name;
+    check_tun(exam, subject);
+    if (!exam.machine.privileges.net_admin) {
+        exam.add(Status::problem, "permissions", subject, "its host interface needs CAP_NET_ADMIN",
+                 "run as root, or grant that capability");
+    }
+}
+
 void check_plan(Examination& exam) {
     const Plan& plan = *exam.plan;
     for (const Error& refusal : plan.refusals) {
@@ -29,9 +45,13 @@ void check_plan(Examination& exam) {
                  "choose a shorter `name` or XDG_RUNTIME_DIR");
     }
     for (const config::Port& port : exam.ports()) {
-        if (Driver{port.device}.is_tap() && !exam.machine.privileges.open_files.contains("/dev/net/tun")) {
-            exam.add(Status::problem, "permissions", subject_of(port), "this user cannot open /dev/net/tun",
-                     "run `modprobe tun` and check the file's mode; in a container, pass it in");
+        if (Driver{port.device}.is_tap()) {
+            check_tun(exam, subject_of(port));
+        }
+    }
+    for (const config::Interface& interface : plan.config->interfaces) {
+        if (!interface.host_interface.empty()) {
+            check_host_interface(exam, interface);
         }
     }
 }

@@ -158,6 +158,15 @@ TEST_F(Doctor, EachDriverNeedsItsOwnPrivileges) {
                                                line("problem hugepages"), line("warning hugepages")));
 }
 
+TEST_F(Doctor, AHostInterfaceNeedsTheTunDevice) {
+    const std::string keys = "addresses: [192.0.2.1/24], host-interface: gw0";
+    EXPECT_THAT(on_infiniband(keys), IsEmpty());
+    machine.privileges.open_files.clear();
+    machine.privileges.net_admin = false;
+    EXPECT_THAT(on_infiniband(keys), ElementsAre(line("problem permissions interface i.*/dev/net/tun"),
+                                                 line("problem permissions interface i.*CAP_NET_ADMIN")));
+}
+
 TEST_F(Doctor, AnUnusableDeviceIsAProblemOnlyIfItCouldBeWanted) {
     machine.unusable_ports = {{{"mlx5_2"}, {"no verbs; load it"}}, {{"irdma0"}, {"iWARP"}, false}};
     EXPECT_THAT(complaints(), ElementsAre(line("problem rdma-device mlx5_2/1: no verbs => load it"), line("warning")));
