@@ -119,9 +119,8 @@ bool is_locked(const Path& file) {
 Result<> check_runtime_directory(const Path& directory) {
     struct stat status{};
     const bool exists = lstat(directory.c_str(), &status) == 0;
-    if (exists &&
-        (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0)) {
-        return fail("{} is not a directory that only this user can write to; remove it", directory.string());
+    if (Result<> safe = exists ? check_private_directory(directory.string(), status) : Result<>{}; !safe) {
+        return safe;
     }
     if (!may(exists ? directory : directory.parent_path(), W_OK | X_OK)) {
         return fail("cannot write to {} ({}); make it for this user", directory.string(), system_cause());

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include <cstring>
 
@@ -26,13 +25,17 @@ Result<> make_private(const std::string& directory) {
     if ((mkdir(directory.c_str(), S_IRWXU) != 0 && errno != EEXIST) || lstat(directory.c_str(), &status) != 0) {
         return fail("cannot create {}: {}; make it for this user", directory, system_cause());
     }
+    return check_private_directory(directory, status);
+}
+
+}  // namespace
+
+Result<> check_private_directory(const std::string& directory, const struct stat& status) {
     if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
         return fail("{} is not a directory that only this user can write to; remove it", directory);
     }
     return {};
 }
-
-}  // namespace
 
 Result<sockaddr_un> management_address(const std::string& instance) {
     sockaddr_un address{.sun_family = AF_UNIX};
