@@ -100,7 +100,7 @@ void add_explain_options(CLI::App& command, ExplainOptions& options) {
         ->capture_default_str();
     CLI::Option* protocol =
         command.add_option("--protocol", options.protocol, "With --source and the ports, chooses among next hops")
-            ->check(CLI::IsMember({"icmp", "tcp", "udp", "sctp"}));
+            ->check(CLI::IsMember({"icmp", "tcp", "udp", "sctp", "ospf"}));
     command.add_option("--source-port", options.source_port, "Of TCP, UDP or SCTP")->needs(protocol);
     command.add_option("--destination-port", options.destination_port, "Of TCP, UDP or SCTP")->needs(protocol);
 }

@@ -48,7 +48,8 @@ Result<Question> add_transit(Question question, const Row& request) {
         {"icmp", question.destination.is_ipv4() ? IpProtocol::icmp : IpProtocol::icmpv6},
         {"tcp", IpProtocol::tcp},
         {"udp", IpProtocol::udp},
-        {"sctp", IpProtocol::sctp}};
+        {"sctp", IpProtocol::sctp},
+        {"ospf", IpProtocol::ospf}};
     const auto protocol = protocols.find(text_in(request, "protocol"));
     const auto hop_limit = number_or<std::uint8_t>(request, "ttl", question.hop_limit);
     const auto source_port = number_or<std::uint16_t>(request, "source_port", 0);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "control/host/host_stack.hpp"
 #include "control/network.hpp"
 #include "control/probe/group_way.hpp"
 #include "dataplane/access/guard.hpp"
@@ -24,6 +25,11 @@ Fate dropped(Drop reason) {
 
 AddressKind classify(const IpAddress& address) {
     return address.is_ipv4() ? kind_of(address.ipv4()) : kind_of(address);
+}
+
+bool is_ospf_group(const IpAddress& address) {
+    return std::ranges::any_of(std::array{"224.0.0.5", "224.0.0.6", "ff02::5", "ff02::6"},
+                               [&](const char* group) { return IpAddress::parse(group) == address; });
 }
 
 /// With TCP it opens a connection, and with ICMP it is an echo request.
@@ -175,6 +181,10 @@ std::optional<Fate> Finder::admit() {
                                   ? follow_group(tables_, network_.interfaces(), *ingress_, question_, way_.hops)
                                   : std::nullopt) {
             return screen(*fate);
+        }
+        const bool reaches_machine = ingress_ != nullptr && network_.host_stack().find(ingress_->id) != nullptr;
+        if (question_.protocol == IpProtocol::ospf || (!question_.protocol && is_ospf_group(to_))) {
+            return screen(reaches_machine && to_.is_multicast() ? Fate{Verdict::local} : dropped(Drop::not_forwarded));
         }
         const bool is_answered =
             ingress_ != nullptr && question_.protocol == IpProtocol::icmpv6 && (to_ == all_nodes || to_ == all_routers);

@@ -15,6 +15,7 @@ from scapy.packet import Raw
 from harness.environment import run
 from harness.namespace import transfer
 from harness.packets import VERSIONS, IcmpError, ip, udp
+from harness.probes import explain
 from harness.site import interface_facing
 from harness.waiting import wait_for_value, wait_until
 from routing_site import RoutingSite
@@ -140,6 +141,13 @@ class TestBothVersions:
             assert daemon.recv(100).endswith(b"their hello")
             daemon.sendto(b"our hello", (group, 0))
             assert peer.is_to_group(expect_data(peer, b"our hello"), group)
+
+    @pytest.mark.parametrize("options, reason", [
+        (["--from", "eth0"], None), (["--from", "ib0", "--protocol", "ospf"], None),
+        (["--from", "eth0", "--protocol", "udp"], "not_forwarded"), (["--from", "plain"], "not_forwarded")])
+    def test_explain_knows_where_ospf_goes(self, site, version, options, reason):
+        way = explain(site.gateway, ALL_SPF_ROUTERS[version], *options)
+        assert (way["verdict"], way["reason"]) == ("drop" if reason else "local", reason)
 
 
 def test_link_local_peer(site):
