@@ -9,14 +9,13 @@ from frames built beforehand; its CPU time is printed, because no run can be qui
 
 It fails if a packet is lost or a path is asked for twice. A missed goal is only reported.
 """
-import argparse
-import os
-import signal
 import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+from command_line import begin, number
 
 TESTS = Path(__file__).resolve().parents[1]
 sys.path += [str(TESTS / "infiniband"), str(TESTS / "system")]
@@ -26,7 +25,6 @@ from scripted_site import ADDRESS, QPN, WINDOW, ScriptedSite  # noqa: E402
 
 PEERS = 10_000
 GOAL_SECONDS = 2
-SKIPPED = 77  # to Meson
 
 
 def measure():
@@ -49,13 +47,7 @@ def measure():
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--runs", type=int, default=5)
-    runs = parser.parse_args().runs
-    if os.geteuid() != 0:
-        print("network namespaces need root")
-        return SKIPPED
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is taken down
+    runs = begin(__doc__, runs=number(5)).runs
     print(f"{PEERS} peers from cold against a scripted SA, at most {WINDOW} unresolved at a time")
     times, faultless = zip(*(measure() for _ in range(runs)))
     median = statistics.median(times)

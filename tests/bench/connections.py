@@ -9,15 +9,15 @@ endpoint, and whatever the set-up itself left behind.
 
 It fails if a packet is lost or does not go by a connection. A missed goal is only reported.
 """
-import os
 import re
-import signal
 import socket
 import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+from command_line import begin
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "system"))
 
@@ -29,7 +29,6 @@ from harness.waiting import wait_for_value  # noqa: E402
 
 CONNECTIONS, AT_A_TIME, RUNS = 1000, 250, 5
 GOAL_SECONDS, GOAL_BYTES = 2, 4096
-SKIPPED = 77  # to Meson
 
 
 def link_of(number, station):
@@ -100,10 +99,7 @@ def measure():
 
 
 def main():
-    if os.geteuid() != 0:
-        print("network namespaces need root")
-        return SKIPPED
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is taken down
+    begin(__doc__)
     seconds, each = map(statistics.median, zip(*(measure() for _ in range(RUNS))))
     print(f"median {seconds:.3f} s: the goal of {GOAL_SECONDS} s is {'met' if seconds < GOAL_SECONDS else 'missed'}")
     print(f"median {each:.0f} bytes: the goal of {GOAL_BYTES} is {'met' if each < GOAL_BYTES else 'missed'}")

@@ -9,9 +9,6 @@ neighbour. `moved` is the time from the start of `isthmus drain` until it has se
 
 It fails if traffic does not come back. A missed goal is only reported.
 """
-import argparse
-import os
-import signal
 import socket
 import statistics
 import struct
@@ -22,6 +19,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
+
+from command_line import begin, number
 
 TESTS = Path(__file__).resolve().parents[1]
 sys.path += [str(TESTS / "cluster"), str(TESTS / "system")]
@@ -35,7 +34,6 @@ from harness.site import lan_addresses  # noqa: E402
 PERIOD, BEFORE, AFTER = 0.001, 0.3, 1.5  # seconds
 SO_TIMESTAMPNS, SO_RCVBUFFORCE = 35, 33
 TIMESPEC = struct.Struct("ll")
-SKIPPED = 77  # to Meson
 
 
 class Event(NamedTuple):
@@ -121,13 +119,7 @@ def measure(lab: Lab, pair: Pair, event: Event) -> float:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--runs", type=int, default=5)
-    runs = parser.parse_args().runs
-    if os.geteuid() != 0:
-        print("network namespaces need root")
-        return SKIPPED
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is taken down
+    runs = begin(__doc__, runs=number(5)).runs
     with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab:
         pair = Pair(lab, group(interval="100ms"))
         for event in EVENTS:

@@ -7,13 +7,12 @@ packet arrives by a route that was added behind the last, so it includes the wor
 
 It fails if a route is missing then. A missed goal is only reported.
 """
-import argparse
-import os
-import signal
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+from command_line import begin, number, some_of
 
 sys.path += [str(Path(__file__).resolve().parents[1] / folder) for folder in ("system", "appliance")]
 
@@ -22,7 +21,6 @@ from harness.waiting import wait_until  # noqa: E402
 from routing_site import Bird, RoutingSite, many_prefixes  # noqa: E402
 
 GOAL_SECONDS = 5
-SKIPPED = 77  # to Meson
 # Beyond the others, so that it also comes last when the whole table is read again.
 LAST = {4: "126.0.0.1", 6: "fd00::1"}
 
@@ -73,15 +71,7 @@ def measure(version, source, count):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--versions", type=int, nargs="+", choices=[4, 6], default=[4, 6], help="of IP")
-    parser.add_argument("--sources", nargs="+", choices=SOURCES, default=SOURCES)
-    parser.add_argument("--routes", type=int, default=100_000)
-    arguments = parser.parse_args()
-    if os.geteuid() != 0:
-        print("network namespaces need root")
-        return SKIPPED
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is taken down
+    arguments = begin(__doc__, versions=some_of([4, 6], "of IP"), sources=some_of(SOURCES), routes=number(100_000))
     print(f"{arguments.routes} routes")
     slowest = max(measure(version, source, arguments.routes)
                   for version in arguments.versions for source in arguments.sources)

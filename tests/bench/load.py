@@ -10,11 +10,8 @@ The flow form is then reloaded, with one route changed and with all.
 
 It fails if that packet does not arrive. A missed goal is only reported.
 """
-import argparse
 import json
-import os
 import random
-import signal
 import sys
 import tempfile
 import time
@@ -23,6 +20,8 @@ from ipaddress import ip_address
 from pathlib import Path
 
 import yaml
+
+from command_line import begin, some_of
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "system"))
 
@@ -33,7 +32,6 @@ from harness.site import Site  # noqa: E402
 
 ROUTES, NEIGHBORS = 1_000_000, 48_000
 GOAL_SECONDS, GOAL_MIB = 10, 1024
-SKIPPED = 77  # to Meson
 # What stands before the routes, each of them, what stands between them, and the end of the file.
 FORMS = {
     "block": ("routes:\n", "- to: {}\n  via: {}\n", "", ""),
@@ -117,14 +115,7 @@ def measure(version, form, routes, reloads):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--versions", type=int, nargs="+", choices=[4, 6], default=[4, 6], help="of IP")
-    parser.add_argument("--forms", nargs="+", choices=FORMS, default=FORMS, help="of the file")
-    arguments = parser.parse_args()
-    if os.geteuid() != 0:
-        print("network namespaces need root")
-        return SKIPPED
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is taken down
+    arguments = begin(__doc__, versions=some_of([4, 6], "of IP"), forms=some_of(FORMS, "of the file"))
     print(f"{ROUTES} routes through {NEIGHBORS} IPoIB neighbours")
     met = []
     for version in arguments.versions:

@@ -5,8 +5,6 @@
 The gateway has the routes and neighbours of load.py, and 4096 interfaces. Meanwhile another process pings it, which
 the control thread answers. The longest round trip bounds the longest stall.
 """
-import argparse
-import os
 import re
 import signal
 import sys
@@ -15,6 +13,7 @@ import time
 from pathlib import Path
 
 import load
+from command_line import begin, number
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "appliance"))
 
@@ -52,15 +51,8 @@ def measure(lab, site, name, action):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--routes", type=int, default=load.ROUTES)
-    parser.add_argument("--neighbors", type=int, default=load.NEIGHBORS)
-    arguments = parser.parse_args()
+    arguments = begin(__doc__, routes=number(load.ROUTES), neighbors=number(load.NEIGHBORS))
     load.ROUTES, load.NEIGHBORS = arguments.routes, arguments.neighbors
-    if os.geteuid() != 0:
-        print("network namespaces need root")
-        return load.SKIPPED
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is taken down
     with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab:
         site = Site(lab)
         site.namespace.ip("link set lo up", f"link set host address {site.host.mac}",
