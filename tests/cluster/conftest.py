@@ -6,7 +6,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path += [str(ROOT / "lab"), *(str(ROOT / "tests" / suite) for suite in ("system", "infiniband", "appliance"))]
-pytest.register_assert_rewrite("harness", "cluster", "linux_site", "scripted_host")
+pytest.register_assert_rewrite("harness", "cluster", "linux_site", "proxy_site", "scripted_host")
 
 from harness.environment import require_root, require_tool  # noqa: E402
 from harness.plugin import *  # noqa: E402, F401, F403

@@ -1,35 +1,22 @@
-"""One subnet on several interfaces, packet by packet.
-
-    ethernet --- eth0 .1 ---             --- ib0 .3 --- ipoib
-                              [gateway]
-    outsider --- eth1 ------             --- ib1 .4 --- partitioned
-
-The outsider has a subnet of its own.
-"""
+"""One subnet on several interfaces, packet by packet."""
 import itertools
 import socket
 from signal import SIGCONT, SIGSTOP
-from types import SimpleNamespace
 
 import pytest
 from scapy.layers.inet6 import ICMPv6MLDMultAddrRec, ICMPv6MLQuery2, ICMPv6MLReport2, ICMPv6ND_NA, ICMPv6ND_NS
-from scapy.layers.l2 import ARP
 
 from clients import scrape
-from failover_pair import drain
 from harness import packets, probes
 from harness.packets import ALL_NODES, BROADCAST, VERSIONS, IcmpError, solicited_node
 from harness.roce import mgid
-from harness.site import Site, addresses, interface_facing, with_prefix
 from harness.waiting import wait_for_value, wait_until
 from harness.wire import octets
+from proxy_site import (MARK, PATIENT, SIDES, announces, assert_no_answer, expect_answer, flat, introduce, respond,
+                        settle, side_of, start)
 
-MARK, ROLL_CALL = bytes.fromhex("026973746801"), bytes.fromhex("026973746802")
-SIDES = {"ethernet": "eth0", "ipoib": "ib0", "partitioned": "ib1"}
 BOTH_WAYS = [("ethernet", "ipoib"), ("ipoib", "ethernet")]
 QUICK = {"neighbor-cache": {"reachable-time": "200ms", "retransmit-time": "100ms", "stale-time": "200ms"}}
-# No search ends, and no answer gets old, while a test runs.
-PATIENT = {"neighbor-cache": {"reachable-time": "1h", "retransmit-time": "10m", "stale-time": "1h"}}
 
 
 @pytest.fixture(params=VERSIONS)
@@ -37,79 +24,9 @@ def version(request):
     return request.param
 
 
-def flat(number):
-    return {4: f"198.18.{number >> 8}.{number & 255}", 6: f"2001:db8:1::{number:x}"}
-
-
-def start(lab, *changes):
-    site = Site(lab)
-    peers = {"ethernet": site.host.but(gateway_address=flat(1)), "ipoib": site.node.but(gateway_address=flat(3)),
-             "partitioned": site.node.but(gateway_address=flat(4), gateway_qpn=0x58, pkey=0x8010)}
-    outsider = site.host.but(vlan=7, address=addresses("192.0.2", "2001:db8:7", 130),
-                             gateway_address=addresses("192.0.2", "2001:db8:7", 129))
-    interfaces = {SIDES[side]: {"addresses": [f"{peer.gateway_address[4]}/16", with_prefix(peer.gateway_address[6])],
-                                "neighbors": None, "neighbor-proxy": {}} for side, peer in peers.items()}
-    interfaces["ib1"] |= {"port": "fabric", "gid": "main", "qpn": 0x58, "pkey": 0x8010}
-    interfaces["eth1"] = {"port": "lan", "vlan": 7} | interface_facing(outsider)
-    site.start({"interfaces": interfaces, "metrics": {"address": "127.0.0.1"}}, *changes)
-    site.namespace.ip("link set lo up")
-    numbers = itertools.count(10)
-
-    def new(side, address=None):
-        number = next(numbers)
-        link = {"mac": f"02:00:00:00:0b:{number:02x}"} if side == "ethernet" else {"qpn": 0x1000 + number}
-        return peers[side].but(address=address or flat(number), **link)
-
-    return SimpleNamespace(gateway=site.gateway, outsider=outsider, new=new)
-
-
 @pytest.fixture(scope="module")
 def site(shared_lab):
     return start(shared_lab, PATIENT)
-
-
-def answers_for(seen, address):
-    packet = seen.packet
-    if isinstance(packet, ARP):
-        return packet.op == packets.ARP_REPLY and packet.psrc == address
-    return isinstance(packet.payload, ICMPv6ND_NA) and packet.payload.tgt == address and not packet.payload.O
-
-
-def announces(seen, address):
-    packet = seen.packet
-    if isinstance(packet, ARP):
-        return packet.psrc == packet.pdst == address
-    return isinstance(packet.payload, ICMPv6ND_NA) and packet.payload.tgt == address and packet.payload.O
-
-
-def expect_answer(peer, address):
-    """The gateway gives its own link address for that one."""
-    __tracebackhide__ = True
-    seen = peer.expect(lambda seen: answers_for(seen, address), f"an answer for {address}")
-    assert octets(peer.gateway_link_address) in seen.data
-    return seen
-
-
-def settle(peer):
-    """Afterwards the control thread has said all that it had to about the peer's earlier packets."""
-    peer.resolve(4)
-
-
-def assert_no_answer(peer, address):
-    __tracebackhide__ = True
-    settle(peer)
-    assert peer.received(lambda seen: answers_for(seen, address)) == []
-
-
-def respond(peer, version):
-    peer.expect_solicitation(version)
-    peer.advertise(version)
-
-
-def introduce(asker, target, version):
-    asker.solicit(version, target.address[version])
-    respond(target, version)
-    return expect_answer(asker, target.address[version])
 
 
 def probe(peer, version):
@@ -119,11 +36,6 @@ def probe(peer, version):
     else:
         peer.send(packets.ip("::", solicited_node(address), hops=255) / ICMPv6ND_NS(tgt=address),
                   group=solicited_node(address))
-
-
-def side_of(site, address):
-    rows = site.gateway.show("routes", type="proxied", to=address + ("/128" if ":" in address else "/32"))
-    return [hop["interface"] for row in rows for hop in row["next_hops"]]
 
 
 def is_listening(site, address):
@@ -269,25 +181,6 @@ def test_partitions_stay_closed_until_they_are_opened(site, version):
         site.gateway.reload()
 
 
-def test_other_gateway_is_neither_answered_nor_taken_for_a_host(site, version):
-    other, asker, target = site.new("ethernet"), site.new("ethernet"), site.new("ipoib")
-    address = target.address[version]
-    introduce(asker, target, version)
-    request = packets.solicitation(other.link_address, other.address[version], address)
-    claim = packets.announcement(other.link_address, address)
-    if version == 4:
-        request.hwdst = claim.hwdst = MARK.hex(":")
-    else:
-        request, claim = (packet / (bytes([14, 1]) + MARK) for packet in (request, claim))
-
-    other.send(request, group=BROADCAST if version == 4 else solicited_node(address))
-    other.send(claim, group=BROADCAST if version == 4 else ALL_NODES)
-
-    assert_no_answer(other, address)
-    assert other.but(address=target.address).solicitations(version) == []
-    assert side_of(site, address) == ["ib0"]
-
-
 def test_longer_route_is_not_proxied_and_static_neighbor_does_not_move(site, version):
     asker, pinned, elsewhere = site.new("ethernet"), site.new("ipoib"), site.new("ipoib")
     site.gateway.reload({"routes": [{"to": elsewhere.address[version], "via": site.outsider.address[version]}],
@@ -325,34 +218,6 @@ def test_next_hop_stays_on_the_side_that_its_route_names(site, version):
         assert side_of(site, address) == ["eth0"]
     finally:
         site.gateway.reload()
-
-
-def failover(interval):
-    return {"failover": {"main": {"interface": "eth0", "id": 7, "interval": interval,
-                                  "addresses": {"eth0": [flat(5)[4]]}}}}
-
-
-def test_virtual_address_that_another_gateway_holds_stays_on_its_side(site):
-    thief = site.new("ipoib", flat(5))
-    site.gateway.reload(failover("40s"))
-    try:
-        with site.gateway.dropping("address_conflict"):
-            thief.announce(4)
-            respond(thief, 4)
-        assert side_of(site, flat(5)[4]) == []
-    finally:
-        site.gateway.reload()
-
-
-def test_master_that_resigns_names_its_hosts(lab):
-    site = start(lab, PATIENT, failover("100ms"))
-    asker, target = site.new("ethernet"), site.new("ipoib")
-    wait_for_value(lambda: site.gateway.row("neighbor-proxy", interface="eth0")["state"], "active")
-    introduce(asker, target, 4)
-
-    assert drain(site.gateway).returncode == 1  # there is no successor, so it never stands by
-
-    asker.expect(lambda seen: ROLL_CALL in seen.data and seen.packet.pdst == target.address[4], "a roll call")
 
 
 def test_closed_partition_cannot_take_the_address_of_a_known_host(site, version):
