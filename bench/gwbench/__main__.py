@@ -1,4 +1,4 @@
-"""Runs the chosen parts. The results reach the output folder only if all of them succeed."""
+"""Runs the chosen parts. One that fails does not cost the results of the others."""
 import datetime
 import json
 import os
@@ -73,12 +73,20 @@ def _run(session: Session, chosen: options.Options) -> None:
                        "quick": chosen.quick, "machine": machine.describe(bench)}
     parts = {"captures": lambda bench: kept_captures.write(bench, finished), "throughput": throughput.measure,
              "latency": latency.measure, "compare": compare.measure, "tcp": tcp.measure}
+    failures: dict[str, str] = {}
     for name in options.PARTS:
-        results[name] = parts[name](bench) if name in chosen.parts else None
-    (finished / "results.json").write_text(json.dumps(_rounded(results), indent=1) + "\n")
-    plot.draw(session, results, finished / "results.svg")
-    session.check()
-    _deliver(finished, chosen.output)
+        try:
+            results[name] = parts[name](bench) if name in chosen.parts else None
+        except (BenchError, OSError) as error:
+            results[name], failures[name] = None, str(error)
+            progress.note(f"The part {name} has failed.")
+    if not failures or any(results[name] for name in options.PARTS):
+        (finished / "results.json").write_text(json.dumps(_rounded(results | {"failures": failures}), indent=1) + "\n")
+        plot.draw(session, results, finished / "results.svg")
+        session.check()
+        _deliver(finished, chosen.output)
+    if failures:
+        raise BenchError("\n".join(failures.values()))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The ways in which a run ends without results."""
+"""The ways in which a run fails."""
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -52,8 +52,8 @@ class Run:
             return [pid for pid, command in self.processes().items() if word in command and pid != self.process.pid]
         return wait_until(find, f"a process runs with {word}")[0]
 
-    def finish(self):
-        """Returns the exit status, having checked that nothing is left."""
+    def finish(self, partly=False):
+        """Returns the exit status, having checked that nothing is left. `partly`: some part has succeeded."""
         for _ in range(8 * PATIENCE * 10):
             self.processes()
             with suppress(subprocess.TimeoutExpired):
@@ -65,13 +65,13 @@ class Run:
             assert not folder.exists()
             assert not list(Path("/run").glob(f"*/{folder.name}*"))
         assert "Traceback" not in self.log
-        assert self.output.exists() == (self.process.returncode == 0), self.log
+        assert self.output.exists() == (self.process.returncode == 0 or partly), self.log
         return self.process.returncode
 
     def results(self):
         assert self.finish() == 0, self.log
         return json.loads((self.output / "results.json").read_text())
 
-    def failure(self):
-        assert self.finish() == 1, self.log
+    def failure(self, partly=False):
+        assert self.finish(partly) == 1, self.log
         return self.log[self.log.index("bench: "):]

@@ -1,4 +1,5 @@
 """Real runs of scripts/bench, with the real gateway."""
+import json
 import os
 import signal
 from pathlib import Path
@@ -96,6 +97,15 @@ def test_a_pktgen_that_fails_is_an_error(start, tmp_path, script, cause):
     pktgen = (write_script(tmp_path / "pktgen", f"#!/bin/sh\n{script}\n") if script
               else simulated_pktgen(tmp_path, "capacity=0, megabits=10000"))
     assert cause in start(*THROUGHPUT, "--pktgen", pktgen).failure()
+
+
+def test_a_part_that_fails_leaves_the_others_results(start, tmp_path):
+    pktgen = write_script(tmp_path / "pktgen", "#!/bin/sh\nexit 3\n")
+    run = start("captures", *THROUGHPUT, "--pktgen", pktgen)
+    assert "ended with status 3" in run.failure(partly=True)
+    results = json.loads((run.output / "results.json").read_text())
+    assert results["captures"]["results"] and results["throughput"] is None
+    assert list(results["failures"]) == ["throughput"]
 
 
 @pytest.mark.parametrize("number, arguments, moment", [
