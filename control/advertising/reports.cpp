@@ -19,9 +19,9 @@ Row describe(const Interface& interface, const Router& router) {
             {"source", nullptr},
             {"prefixes", Row::array()},
             {"mtu", nullptr},
-            {"router_lifetime", nullptr},
-            {"solicitations", router.solicitations},
-            {"advertisements", router.advertisements}};
+            {"router_lifetime_seconds", nullptr},
+            {"rx_solicitations", router.solicitations},
+            {"tx_advertisements", router.advertisements}};
     if (router.is_advertising()) {
         const RouterAdvertisement& content = router.advertiser.content();
         row["state"] = "active";
@@ -30,7 +30,7 @@ Row describe(const Interface& interface, const Router& router) {
             row["prefixes"].push_back(to_string(prefix));
         }
         row["mtu"] = content.mtu ? Row(*content.mtu) : Row();
-        row["router_lifetime"] = content.router_lifetime.count();
+        row["router_lifetime_seconds"] = content.router_lifetime.count();
     }
     return row;
 }
@@ -43,9 +43,9 @@ void each_router(const Gateway& gateway, Samples& samples) {
 }
 
 constexpr auto advertising_metrics = std::to_array<MetricFamily>({
-    {"isthmus_router_solicitations_total", metric::counter, "Valid router solicitations received.",
+    {"isthmus_router_rx_solicitations_total", metric::counter, "Valid router solicitations received.",
      each_router<&Router::solicitations>},
-    {"isthmus_router_advertisements_total", metric::counter, "Router advertisements sent.",
+    {"isthmus_router_tx_advertisements_total", metric::counter, "Router advertisements sent.",
      each_router<&Router::advertisements>},
 });
 

@@ -88,7 +88,7 @@ Row describe_mode(const IpoibLink& link) {
     const Connections& connections = link.connections();
     return {{"mode", connections.is_listening() ? "connected" : "datagram"},
             {"mode_problem", connections.problem().empty() ? Row() : Row(connections.problem())},
-            {"datagram_mtu", link.datagram_mtu()}};
+            {"datagram_mtu", mtu_or_null(link.datagram_mtu())}};
 }
 
 Row describe(const ReliablePair::Statistics& statistics) {
@@ -100,7 +100,7 @@ Row describe(const ReliablePair::Statistics& statistics) {
             {"retransmissions", statistics.retransmissions},
             {"rx_cnps", statistics.rx_cnps},
             {"tx_cnps", statistics.tx_cnps},
-            {"rate_limit", statistics.rate_limit == 0 ? Row() : Row(statistics.rate_limit)}};
+            {"rate_limit_bps", statistics.rate_limit == 0 ? Row() : Row(statistics.rate_limit)}};
 }
 
 void add_traffic(const std::string& direction, const TrafficTotal& traffic, Row& row) {
@@ -189,7 +189,7 @@ void list_interfaces(const Gateway& gateway, const RowSink& emit, Cursor& cursor
                 {"vrf", gateway.network().vrfs().at(interface.vrf)},
                 {"state", interface.link->is_up() ? "up" : "down"},
                 {"problem", interface.link->is_up() ? Row() : Row(interface.link->problem())},
-                {"mtu", interface.link->mtu()},
+                {"mtu", mtu_or_null(interface.link->mtu())},
                 {"mode", nullptr},
                 {"mode_problem", nullptr},
                 {"datagram_mtu", nullptr},
@@ -199,7 +199,7 @@ void list_interfaces(const Gateway& gateway, const RowSink& emit, Cursor& cursor
                 {"pkey", ipoib != nullptr ? Row(ipoib->pkey().value) : Row()},
                 {"qkey", ipoib != nullptr && ipoib->qkey() ? Row(ipoib->qkey()->value) : Row()},
                 {"qpn", ipoib != nullptr ? Row(ipoib->qpn().value) : Row()},
-                {"gids", Row::array()},
+                {"gid_names", Row::array()},
                 {"subscriptions", subscriptions_of(interface)}};
         if (ipoib != nullptr) {
             row.update(describe_mode(*ipoib));
@@ -208,7 +208,7 @@ void list_interfaces(const Gateway& gateway, const RowSink& emit, Cursor& cursor
             row["addresses"].push_back(to_string(address));
         }
         for (const Station& station : ipoib != nullptr ? stations : std::vector<Station>{}) {
-            row["gids"].push_back(gid_name(gateway, interface, station.entry));
+            row["gid_names"].push_back(gid_name(gateway, interface, station.entry));
         }
         add_traffic("rx", total_traffic(gateway, interface, &InterfaceCounters::received), row);
         add_traffic("tx", total_traffic(gateway, interface, &InterfaceCounters::sent), row);
@@ -286,7 +286,7 @@ void list_neighbors(const Gateway& gateway, const RowSink& emit, Cursor& cursor)
               {"address", to_string(key.address)},
               {"link_address", entry.station ? Row(to_string(entry.station->address)) : Row()},
               {"state", to_string(entry.state)},
-              {"gid", entry.station ? gid_name(gateway, interface, entry.station->entry) : Row()},
+              {"gid_name", entry.station ? gid_name(gateway, interface, entry.station->entry) : Row()},
               {"lid", lid_or_null(entry.station ? interface.link->lid_of(*entry.station) : Lid{})}});
     }
 }
@@ -296,7 +296,7 @@ void list_groups(const Gateway& gateway, const RowSink& emit, Cursor& cursor) {
         for (const GroupStatus& group : interface.link->groups()) {
             const char* const without_receiving = group.state == JoinState::none ? "none" : "send-only";
             emit({{"interface", interface.name},
-                  {"gid", gid_name(gateway, interface, group.entry)},
+                  {"gid_name", gid_name(gateway, interface, group.entry)},
                   {"group", group.group},
                   {"address", group.address.empty() ? Row() : Row(group.address)},
                   {"membership", receives(group.state) ? "full" : without_receiving},
@@ -318,14 +318,14 @@ void list_connections(const Gateway& gateway, const RowSink& emit, Cursor& curso
         for (const Connections::Status& pair : pairs) {
             const Connection::Status& connection = pair.connection;
             Row row{{"interface", interface.name},
-                    {"gid", gid_name(gateway, interface, pair.peer.entry)},
+                    {"gid_name", gid_name(gateway, interface, pair.peer.entry)},
                     {"link_address", to_string(IpoibAddress{connected_flag | pair.peer.qpn.value, pair.peer.gid})},
                     {"initiator", connection.is_ours ? "local" : "remote"},
                     {"state", connection.is_established ? "established" : "connecting"},
                     {"sending", pair.is_sending},
                     {"qpn", pair.local.value},
                     {"remote_qpn", connection.remote == Qpn{} ? Row() : Row(connection.remote.value)},
-                    {"mtu", pair.mtu == 0 ? Row() : Row(pair.mtu)}};
+                    {"mtu", mtu_or_null(pair.mtu)}};
             row.update(describe(pair.statistics));
             emit(row);
         }

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "control/host/host_stack.hpp"
 #include "control/network.hpp"
 #include "control/probe/group_way.hpp"
 #include "dataplane/access/guard.hpp"
 #include "dataplane/ip/equal_cost.hpp"
+#include "dataplane/ip/partitions.hpp"
 #include "lib/base/format.hpp"
 #include "lib/base/text.hpp"
 #include "lib/dhcp/relaying.hpp"
@@ -24,6 +26,11 @@ Fate dropped(Drop reason) {
 
 AddressKind classify(const IpAddress& address) {
     return address.is_ipv4() ? kind_of(address.ipv4()) : kind_of(address);
+}
+
+bool is_ospf_group(const IpAddress& address) {
+    return std::ranges::any_of(std::array{"224.0.0.5", "224.0.0.6", "ff02::5", "ff02::6"},
+                               [&](const char* group) { return IpAddress::parse(group) == address; });
 }
 
 /// With TCP it opens a connection, and with ICMP it is an echo request.
@@ -176,6 +183,10 @@ std::optional<Fate> Finder::admit() {
                                   : std::nullopt) {
             return screen(*fate);
         }
+        const bool reaches_machine = ingress_ != nullptr && network_.host_stack().find(ingress_->id) != nullptr;
+        if (question_.protocol == IpProtocol::ospf || (!question_.protocol && is_ospf_group(to_))) {
+            return screen(reaches_machine && to_.is_multicast() ? Fate{Verdict::local} : dropped(Drop::not_forwarded));
+        }
         const bool is_answered =
             ingress_ != nullptr && question_.protocol == IpProtocol::icmpv6 && (to_ == all_nodes || to_ == all_routers);
         return is_answered ? Fate{Verdict::local} : dropped(Drop::not_forwarded);
@@ -308,8 +319,7 @@ Way::Hop Finder::follow(const NextHop& next) const {
 
     const InterfaceState* const from = ingress_ != nullptr ? &tables_.interface(ingress_->id) : nullptr;
     const bool may_fragment = !question_.dont_fragment && (to_.is_ipv4() || from == nullptr);
-    if (from != nullptr && from->is_ipoib && tables_.interface(next.interface).is_ipoib &&
-        std::ranges::count(from->open_to, next.interface) == 0) {
+    if (from != nullptr && !partitions_allow(tables_, ingress_->id, next.interface)) {
         hop.fate = dropped(Drop::partition_closed);
     } else if (from != nullptr && question_.hop_limit <= 1) {
         hop.fate = dropped(Drop::ttl_exceeded);

@@ -9,15 +9,15 @@ endpoint, and whatever the set-up itself left behind.
 
 It fails if a packet is lost or does not go by a connection. A missed goal is only reported.
 """
-import os
 import re
-import signal
 import socket
 import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+from command_line import begin
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "system"))
 
@@ -29,7 +29,6 @@ from harness.waiting import wait_for_value  # noqa: E402
 
 CONNECTIONS, AT_A_TIME, RUNS = 1000, 250, 5
 GOAL_SECONDS, GOAL_BYTES = 2, 4096
-SKIPPED = 77  # to Meson
 
 
 def link_of(number, station):
@@ -43,7 +42,7 @@ def destination_of(number):
 def configuration(station):
     other = 3 - station
     interfaces = {f"ib{number + 1}": {
-        "port": "fabric", "mode": "connected", "connection-limit": 2, "pkey": 0x8001 + number, "qpn": 0x1000 + number,
+        "port": "fabric", "mode": "connected", "max-connections": 2, "pkey": 0x8001 + number, "qpn": 0x1000 + number,
         "link-local": False, "addresses": [f"{link_of(number, station)}/24"],
         "neighbors": {link_of(number, other): "80" + link_address(0x1000 + number, f"192.0.2.{other}")[2:]},
     } for number in range(CONNECTIONS)}
@@ -100,10 +99,7 @@ def measure():
 
 
 def main():
-    if os.geteuid() != 0:
-        print("network namespaces need root")
-        return SKIPPED
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is taken down
+    begin(__doc__)
     seconds, each = map(statistics.median, zip(*(measure() for _ in range(RUNS))))
     print(f"median {seconds:.3f} s: the goal of {GOAL_SECONDS} s is {'met' if seconds < GOAL_SECONDS else 'missed'}")
     print(f"median {each:.0f} bytes: the goal of {GOAL_BYTES} is {'met' if each < GOAL_BYTES else 'missed'}")
