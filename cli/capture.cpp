@@ -9,6 +9,7 @@
 #include "cli/capture/options.hpp"
 #include "cli/capture/recording.hpp"
 #include "cli/interruption.hpp"
+#include "control/capture/source_text.hpp"
 #include "control/management/client.hpp"
 #include "control/management/enclosure.hpp"
 #include "control/version.hpp"
@@ -36,7 +37,7 @@ Json request_for(const char* action, const CaptureOptions& options) {
 
 pcapng::Heading heading_for(const CaptureOptions& options, const std::string& instance, DataLink link_type) {
     const std::string name = options.port + options.interface;
-    const std::string source = name.empty() ? "all drops" : (options.port.empty() ? "interface " : "port ") + name;
+    const std::string source = capture_source_text(options.port, options.interface);
     return {.application = "isthmus " ISTHMUS_VERSION,
             .name = name.empty() ? "drops" : name,
             .description = fmt::format("{} of {}", source, instance),

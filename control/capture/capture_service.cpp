@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include "control/capture/source_text.hpp"
 #include "control/gateway.hpp"
 #include "control/log.hpp"
 #include "lib/base/text.hpp"
@@ -16,9 +17,7 @@ using capture::Tap;
 constexpr Duration session_review_interval = std::chrono::milliseconds{100};
 
 std::string name_of(const CaptureService::Source& source) {
-    return !source.port.empty()        ? "port " + source.port
-           : !source.interface.empty() ? "interface " + source.interface
-                                       : "all drops";
+    return capture_source_text(source.port, source.interface);
 }
 
 template <class T>
