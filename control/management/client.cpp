@@ -26,6 +26,13 @@ Result<Descriptor> send_request(const std::string& instance, const std::string& 
             "the user that runs it",
             instance, std::string_view{address->sun_path}, system_cause());
     }
+    // Anyone can make a folder in /tmp before its owner does.
+    ucred server{};
+    socklen_t size = sizeof server;
+    if (getsockopt(link.get(), SOL_SOCKET, SO_PEERCRED, &server, &size) != 0 ||
+        (server.uid != geteuid() && server.uid != 0)) {
+        return fail("another user listens on {}; remove its folder", std::string_view{address->sun_path});
+    }
     const std::string line = request + "\n";
     if (send(link.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0) {
         return fail("the gateway did not answer: {}", system_cause());
