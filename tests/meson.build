@@ -5,12 +5,21 @@ rapidcheck = cpp.find_library('rapidcheck', required: get_option('tests'))
 # Linked into a program, these take the place of libibverbs' and libibumad's entry points.
 stand_in_adapter = files('unit/stand_in/adapter.cpp', 'unit/stand_in/data_path.cpp')
 
-if gtest.found() and gmock.found() and rapidcheck.found()
+python = find_program('/usr/bin/python3', required: get_option('tests'))  # Debian's, which has Scapy
+# A fuzzer is to be guided by the product's code alone.
+without_coverage = cpp.get_id() == 'clang' ? ['-fno-sanitize=fuzzer-no-link'] : []
+source_folder = '-DISTHMUS_SOURCE_DIR="@0@"'.format(meson.project_source_root())
+
+if gtest.found() and gmock.found() and rapidcheck.found() and python.found()
+  unit_programs = []
   subdir('unit')
+  subdir('virtual')
+  subdir('fuzz')
+  subdir('simulation')
+  alias_target('unit-tests', unit_programs)
 endif
 
-# These need root, and Debian's Python, which has Scapy.
-python = find_program('/usr/bin/python3', required: get_option('tests'))
+# These need root.
 if python.found()
   foreach suite : ['system', 'appliance', 'benchmark', 'infiniband', 'verbs', 'connected', 'cluster']
     test(suite, python,

@@ -38,6 +38,8 @@ public:
     Result<std::unique_ptr<ReliablePair>> create_pair(const ReliablePair::Settings& settings);
     /// Frees the connections that have ended, and that no worker or handle refers to any more.
     void sweep();
+    /// With those that wait to be freed.
+    std::size_t pair_count() const { return pair_count_ + ended_.size(); }
     /// Over all workers.
     std::uint64_t total(Counter ConnectionSet::Totals::* counter) const;
 

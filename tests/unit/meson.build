@@ -14,7 +14,6 @@ subdir('probe')
 subdir('proxy')
 subdir('rping')
 
-unit_programs = []
 foreach name, parts : unit_tests
   unit_programs += executable(name + '_test', parts[0],
     dependencies: [parts[1], gtest, gmock, rapidcheck],
@@ -24,4 +23,3 @@ foreach name, parts : unit_tests
     env: {'RC_PARAMS': 'seed=1', 'ISTHMUS_SOURCE_DIR': meson.project_source_root()},
     timeout: 300)
 endforeach
-alias_target('unit-tests', unit_programs)
