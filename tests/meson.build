@@ -13,6 +13,7 @@ source_folder = '-DISTHMUS_SOURCE_DIR="@0@"'.format(meson.project_source_root())
 if gtest.found() and gmock.found() and rapidcheck.found() and python.found()
   unit_programs = []
   subdir('unit')
+  subdir('concurrency')
   subdir('virtual')
   subdir('fuzz')
   subdir('simulation')

@@ -28,7 +28,7 @@ std::pmr::memory_resource& huge_pages() {
 
 // Weak, as the simulation has its own.
 [[gnu::weak]] std::pmr::memory_resource& table_memory() {
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     return *std::pmr::new_delete_resource();  // so that it sees an entry which is freed too early
 #else
     static std::pmr::monotonic_buffer_resource chunks{huge_page_size, &huge_pages()};

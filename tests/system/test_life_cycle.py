@@ -117,6 +117,20 @@ def test_management_socket_is_for_its_owner_only(site):
         os.seteuid(0)
 
 
+def test_command_does_not_trust_a_socket_of_another_user(site):
+    path = site.gateway.socket_path.with_name(f"impostor-{os.getpid()}.sock")
+    with socket.socket(socket.AF_UNIX) as impostor:
+        impostor.bind(str(path))
+        os.seteuid(NOBODY)
+        try:
+            impostor.listen()
+        finally:
+            os.seteuid(0)
+        result = run(isthmus(), "show", "ports", "--instance", path.stem, check=False)
+    path.unlink()
+    assert_one_line(result, 1, "another user listens")
+
+
 def test_bad_clients_do_not_keep_others_from_the_management_socket(site):
     """One stays silent, one talks nonsense, and one hangs up."""
     with connect(site.gateway.socket_path), connect(site.gateway.socket_path) as babbling:

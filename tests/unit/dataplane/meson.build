@@ -10,6 +10,7 @@ unit_tests += {'dataplane': [
     'load_meter_test.cpp',
     'reliable_test.cpp',
     'rig.cpp',
+    'running_workers_test.cpp',
     'tables_test.cpp',
     'verbs_connection_test.cpp',
     'verbs_recovery_test.cpp',
