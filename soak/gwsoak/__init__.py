@@ -1,0 +1,1 @@
+"""The soak test behind scripts/soak. docs/soak.md tells what it does and how it judges."""
