@@ -6,6 +6,7 @@ unit_tests += {'dataplane': [
     'fabric_test.cpp',
     'familiar_test.cpp',
     'forwarding_test.cpp',
+    'limits_test.cpp',
     'load_meter_test.cpp',
     'reliable_test.cpp',
     'rig.cpp',

@@ -6,6 +6,7 @@ unit_tests += {'lib': [
     'connected_mode_test.cpp',
     'gid_table_test.cpp',
     'kernel_gids_test.cpp',
+    'limits_test.cpp',
     'memberships_exploration_test.cpp',
     'multicast_test.cpp',
     'neighbor_cache_test.cpp',
