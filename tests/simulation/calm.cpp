@@ -35,7 +35,7 @@ Finding look_at_nodes(World& world, const std::function<Finding(NodeId)>& look) 
 std::string listed(const std::set<Gid>& groups) {
     std::string text;
     for (const Gid& group : groups) {
-        text += (text.empty() ? "" : " ") + to_string(group);
+        text.append(text.empty() ? "" : " ").append(to_string(group));
     }
     return text;
 }

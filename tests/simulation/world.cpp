@@ -131,8 +131,9 @@ void World::cross_ethernet(NodeId from, const Frame& frame) {
 
 void World::ask_manager(NodeId from, const Frame& frame) {
     carry_from(from, frame, [this, from, frame] {
-        const Lid source = header_at<Lrh>(*frame.bytes, sizeof(EthernetHeader))->source();
-        if (timeline().now() >= manager_absent_until && source == manager.lid_of(from)) {
+        const Lrh& lrh = *header_at<Lrh>(*frame.bytes, sizeof(EthernetHeader));
+        if (timeline().now() >= manager_absent_until && lrh.destination() == manager.lid() &&
+            lrh.source() == manager.lid_of(from)) {
             const Frame answer = as_frame(manager.answer_frame(from, manager.answer(from, *mad_in(*frame.bytes))));
             carry([this, from, answer] { hand_over(from, fabric_device, answer); });
         }
