@@ -13,7 +13,7 @@ std::optional<config::Config> load_config(const std::string& file, const config:
     for (const auto& [position, message] : warnings) {
         diagnostics.push_back({position, "warning: " + message});
     }
-    std::ranges::sort(diagnostics, {}, [](const config::Diagnostic& diagnostic) {
+    std::ranges::stable_sort(diagnostics, {}, [](const config::Diagnostic& diagnostic) {
         return std::tie(diagnostic.position.line, diagnostic.position.column, diagnostic.message);
     });
     for (const config::Diagnostic& diagnostic : diagnostics) {

@@ -37,6 +37,11 @@ void for_each_drop_total(const Gateway& gateway, const auto& take) {
     }
 }
 
+/// Those that belong to no port, with their names.
+inline std::array<std::pair<const char*, const Pool*>, 2> own_pools(const Gateway& gateway) {
+    return {{{"control", &gateway.dataplane().channel().pool()}, {"spare", &gateway.dataplane().spare_pool()}}};
+}
+
 inline bool link_is_up(const OpenPort& port) {
     return port.is_infiniband() || port.verbs != nullptr ? port.fabric->check_active().has_value()
                                                          : port.ethernet->device().link_is_up();

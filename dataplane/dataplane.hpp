@@ -36,6 +36,7 @@ public:
     Tables& tables() { return tables_; }
     const Tables& tables() const { return tables_; }
     Channel& channel() { return channel_; }
+    const Channel& channel() const { return channel_; }
     std::size_t worker_count() const { return workers_.size(); }
     Worker& worker(std::size_t index) { return *workers_.at(index); }
     const WorkerCounters& counters(std::size_t worker) const;

@@ -49,6 +49,7 @@ constexpr std::array topics{
     Topic{"router-advertisements", list_router_advertisements},
     Topic{"failover", whole<list_failover>},
     Topic{"drops", whole<list_drops>},
+    Topic{"pools", whole<list_pools>},
     Topic{"workers", whole<list_workers>},
 };
 // clang-format on

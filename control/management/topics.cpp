@@ -342,6 +342,12 @@ void list_drops(const Gateway& gateway, const RowSink& emit) {
     });
 }
 
+void list_pools(const Gateway& gateway, const RowSink& emit) {
+    for (const auto& [name, pool] : own_pools(gateway)) {
+        emit({{"name", name}, {"buffers", pool->size()}, {"buffers_in_use", pool->in_use()}});
+    }
+}
+
 void list_workers(const Gateway& gateway, const RowSink& emit) {
     for (std::size_t worker = 0; worker < gateway.dataplane().worker_count(); ++worker) {
         const WorkerCounters& counters = gateway.dataplane().counters(worker);

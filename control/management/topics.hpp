@@ -25,6 +25,7 @@ void list_neighbors(const Gateway& gateway, const RowSink& emit, Cursor& cursor)
 void list_groups(const Gateway& gateway, const RowSink& emit, Cursor& cursor);
 void list_connections(const Gateway& gateway, const RowSink& emit, Cursor& cursor);
 void list_drops(const Gateway& gateway, const RowSink& emit);
+void list_pools(const Gateway& gateway, const RowSink& emit);
 void list_workers(const Gateway& gateway, const RowSink& emit);
 
 }  // namespace isthmus

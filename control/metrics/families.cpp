@@ -240,6 +240,13 @@ double worker_held_packets(const Dataplane& dataplane, std::size_t worker) {
     return dataplane.held_packets(worker);
 }
 
+template <unsigned (Pool::*count)() const>
+void pool_buffers(const Gateway& gateway, Samples& samples) {
+    for (const auto& [name, pool] : own_pools(gateway)) {
+        samples.add((pool->*count)(), {{"pool", name}});
+    }
+}
+
 constexpr auto core_metrics = std::to_array<MetricFamily>({
     {"isthmus_build_info", metric::gauge, "Always 1. The labels have the versions and the instance's name.",
      build_info},
@@ -309,6 +316,9 @@ constexpr auto core_metrics = std::to_array<MetricFamily>({
      each_kernel_table<kernel_table_value<&KernelRoutes::Status::has_overflowed>>},
     {"isthmus_kernel_table_reads_total", metric::counter, "Times that the whole kernel table has been read.",
      each_kernel_table<kernel_table_value<&KernelRoutes::Status::listings>>},
+
+    {"isthmus_pool_buffers", metric::gauge, "The size of a pool that belongs to no port.", pool_buffers<&Pool::size>},
+    {"isthmus_pool_buffers_in_use", metric::gauge, "Buffers taken from that pool.", pool_buffers<&Pool::in_use>},
 
     {"isthmus_worker_busy_seconds_total", metric::counter, "Time in rounds that had work.",
      each_worker<worker_busy_time>},

@@ -66,7 +66,8 @@ class Gateway(ExitStack):
         return Counter({row["reason"]: row["packets"] for row in self.show("drops") if row["packets"]})
 
     def buffers_in_use(self) -> dict[str, int]:
-        return {f"{self.name}'s {row['name']}": row["buffers_in_use"] for row in self.show("ports")}
+        return {f"{self.name}'s {row['name']}": row["buffers_in_use"]
+                for topic in ("ports", "pools") for row in self.show(topic)}
 
     def is_sanitized(self) -> bool:
         return "libasan" in (self._proc / "maps").read_text()

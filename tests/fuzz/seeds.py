@@ -274,7 +274,7 @@ def management_seeds():
         return b''.join(step(json.dumps(request).encode(), 1, pause) for request in each)
 
     topics = ('ports interfaces gids routes neighbors neighbor-proxy multicast multicast-routes multicast-queriers '
-              'connections access dhcp-relay router-advertisements failover drops workers').split()
+              'connections access dhcp-relay router-advertisements failover drops pools workers').split()
     capture = {'capture': 'start', 'layout': 1, 'link_type': 1, 'snap_length': 200, 'buffer_size': 1 << 20,
                'direction': 'inout', 'drops': 'also', 'port': 'roce',
                'filter': '002800000000000c' '0015000100000800' '000600000000ffff' '0006000000000000'}

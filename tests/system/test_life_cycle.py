@@ -20,6 +20,7 @@ NOBODY = 65534
 
 # What the text of each topic has to mention.
 TOPICS = {
+    "pools": ["control", "spare"],
     "ports": ["lan", "fabric", "net_af_packet", FABRIC_MAC, "Ethernet", "local-sa"],
     "interfaces": ["eth0", "ib0", "198.51.100.1/24", "2001:db8:f::1/64", "2044"],
     "gids": ["default", "main", "192.0.2.1", "v1", "v2"],
