@@ -10,17 +10,26 @@ namespace isthmus {
 
 using enum SaSession::Priority;
 
+namespace {
+
+constexpr Duration orphan_retry_interval = std::chrono::seconds{2};
+
+}  // namespace
+
 FabricAdministrator::FabricAdministrator(EventLoop& loop, const std::string& port_name, FabricPort& port,
                                          GidIndex entry, std::function<void()> on_loss)
     : loop_(loop),
       port_(port),
       on_loss_(std::move(on_loss)),
       session_(loop, port_name, port, entry, [this] { recover(); }),
-      audit_(loop, session_, [this, port_name] {
-          log::warning("port {}: the subnet administrator has lost a membership, as after a restart{}; joining again",
-                       port_name, port_.shares_memberships() ? " or when the kernel's interface leaves a group" : "");
-          recover();
-      }) {}
+      audit_(loop, session_,
+             [this, port_name] {
+                 log::warning(
+                     "port {}: the subnet administrator has lost a membership, as after a restart{}; joining again",
+                     port_name, port_.shares_memberships() ? " or when the kernel's interface leaves a group" : "");
+                 recover();
+             }),
+      orphan_timer_(loop, [this] { retry_orphans(); }) {}
 
 void FabricAdministrator::query_path(const PathQuery& query, Answer<PathRecord> answer) {
     if (const Result<> usable = check_usable(query.pkey); !usable) {
@@ -96,9 +105,12 @@ void FabricAdministrator::join(const MemberRequest& request, Answer<GroupRecord>
                  });
 }
 
-// A refusal means that it was not held, which is as good.
 void FabricAdministrator::leave(const MemberRequest& request, Answer<void> answer) {
-    const MemberRequest asked = as_supported(request);
+    give_up(as_supported(request), std::move(answer));
+}
+
+// A refusal means that it was not held, which is as good.
+void FabricAdministrator::give_up(const MemberRequest& asked, Answer<void> answer) {
     audit_.leaving(asked.mgid);
     // The administrator counts no references, so a Delete would take the group from the kernel's interface too.
     if (port_.shares_memberships()) {
@@ -114,20 +126,33 @@ void FabricAdministrator::leave(const MemberRequest& request, Answer<void> answe
 
 void FabricAdministrator::abandon(Pkey pkey) {
     Partition& partition = partitions_[pkey.partition()];
-    partition.phase = Partition::Phase::abandoned;
+    partition.phase = Partition::Phase::awaiting_answers;
     partition.waiting_joins.clear();
+    audit_.orphan(pkey);
     clear_partition(pkey.partition());
+    orphan_timer_.fire_in(orphan_retry_interval);
 }
 
-// What cannot be left now stays on record, and is left when the gateway stops.
+// A leave gets no answer while the administrator is away, or if the port changes meanwhile.
+void FabricAdministrator::retry_orphans() {
+    if (closed_ || !audit_.has_orphans()) {
+        return;
+    }
+    for (auto& [number, partition] : partitions_) {
+        if (partition.phase == Partition::Phase::in_use && !audit_.orphans({number}).empty()) {
+            partition.phase = Partition::Phase::awaiting_answers;
+            clear_partition(number);
+        }
+    }
+    orphan_timer_.fire_in(orphan_retry_interval);
+}
+
 void FabricAdministrator::clear_partition(std::uint16_t number) {
     Partition& partition = partitions_[number];
-    if (partition.open_requests == 0 && partition.phase == Partition::Phase::abandoned) {
-        partition.phase = Partition::Phase::leaving;
-        for (const MemberRequest& membership : audit_.memberships()) {
-            if (pkey_in(membership.mgid).partition() == number) {
-                leave(membership, [](const Result<>& /*left or not*/) {});
-            }
+    if (partition.open_requests == 0 && partition.phase == Partition::Phase::awaiting_answers) {
+        partition.phase = Partition::Phase::leaving_orphans;
+        for (const MemberRequest& membership : audit_.orphans({number})) {
+            give_up(membership, [](const Result<>& /*left or not*/) {});
         }
     }
     if (partition.open_requests == 0) {
@@ -155,7 +180,9 @@ void FabricAdministrator::recover() {
 }
 
 void FabricAdministrator::ask_capabilities() {
+    is_asking_capabilities_ = true;
     session_.ask(sa::ask_capabilities(), urgent, [this](const Result<Mad>& mad) {
+        is_asking_capabilities_ = false;
         if (mad && sa::status_of(*mad) == sa::Status::good) {
             send_only_joins_ = sa::supports_send_only_joins(*mad);
         }
@@ -166,7 +193,7 @@ void FabricAdministrator::close() {
     closed_ = true;
     session_.abort();
     for (const MemberRequest& membership : audit_.memberships()) {
-        leave(membership, [](const Result<>& /*nothing more can be done*/) {});
+        give_up(membership, [](const Result<>& /*nothing more can be done*/) {});
     }
 }
 
@@ -193,7 +220,7 @@ std::optional<GroupRecord> FabricAdministrator::broadcast_group(Pkey pkey) const
 void FabricAdministrator::on_joined(const MemberRequest& request, const Mad& mad, const Answer<GroupRecord>& answer) {
     const GroupRecord group = sa::group_in(mad, request.entry);
     if (const Result<> fit = sa::check_fit(group, session_.port()); !fit) {
-        leave(request, [answer, fit](const Result<>& /*left or not*/) { answer(failure_of(fit)); });
+        give_up(request, [answer, fit](const Result<>& /*left or not*/) { answer(failure_of(fit)); });
         return;
     }
     audit_.joined(request.mgid, group.destination.lid);
@@ -207,6 +234,9 @@ void FabricAdministrator::on_joined(const MemberRequest& request, const Mad& mad
 void FabricAdministrator::on_refused(const MemberRequest& request, sa::Status status,
                                      const Answer<GroupRecord>& answer) {
     audit_.not_held(request.mgid, request.state);
+    if (request.state == JoinState::send_only_full_member && !is_asking_capabilities_) {
+        ask_capabilities();  // the last answer may have been lost, or another manager's
+    }
     if (request.mgid != broadcast_mgid(request.pkey)) {
         answer(tl::unexpected(sa::explain(status)));
         return;

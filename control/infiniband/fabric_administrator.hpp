@@ -29,7 +29,7 @@ public:
 private:
     /// A join and a leave of one group must not be open together, as the one that is repeated would undo the other.
     struct Partition {
-        enum class Phase : std::uint8_t { in_use, abandoned, leaving };
+        enum class Phase : std::uint8_t { in_use, awaiting_answers, leaving_orphans };
 
         Phase phase = Phase::in_use;
         std::size_t open_requests = 0;
@@ -39,7 +39,10 @@ private:
     /// Counts a request as open in its group's partition until it is answered.
     template <class T>
     Answer<T> counted(const MemberRequest& request, Answer<T> answer);
+    /// With just this state.
+    void give_up(const MemberRequest& asked, Answer<void> answer);
     void clear_partition(std::uint16_t number);
+    void retry_orphans();
     template <class T>
     void fail_soon(Answer<T> answer, const Error& cause) {
         loop_.post([answer = std::move(answer), cause] { answer(tl::unexpected(cause)); });
@@ -60,7 +63,9 @@ private:
     MembershipAudit audit_;
     std::map<Gid, GroupRecord> broadcast_groups_;
     std::map<std::uint16_t, Partition> partitions_;
+    Trigger orphan_timer_;
     bool send_only_joins_ = true;
+    bool is_asking_capabilities_ = false;
     bool closed_ = false;
 };
 

@@ -23,6 +23,7 @@ MembershipAudit::MembershipAudit(EventLoop& loop, SaSession& session, std::funct
 void MembershipAudit::joining(const Gid& mgid, JoinState state) {
     Entry& entry = entries_[mgid];
     entry.states = entry.states | state;
+    entry.orphaned = without(entry.orphaned, state);
     entry.confirmed.reset();
 }
 
@@ -35,10 +36,19 @@ void MembershipAudit::leaving(const Gid& mgid) {
 }
 
 void MembershipAudit::not_held(const Gid& mgid, JoinState state) {
-    JoinState& states = entries_[mgid].states;
-    states = without(states, state);
-    if (states == JoinState::none) {
+    Entry& entry = entries_[mgid];
+    entry.states = without(entry.states, state);
+    entry.orphaned = without(entry.orphaned, state);
+    if (entry.states == JoinState::none) {
         entries_.erase(mgid);
+    }
+}
+
+void MembershipAudit::orphan(Pkey pkey) {
+    for (auto& [mgid, entry] : entries_) {
+        if (pkey_in(mgid).partition() == pkey.partition()) {
+            entry.orphaned = entry.states;
+        }
     }
 }
 
@@ -52,6 +62,19 @@ std::vector<MemberRequest> MembershipAudit::memberships() const {
         }
     }
     return result;
+}
+
+std::vector<MemberRequest> MembershipAudit::orphans(Pkey pkey) const {
+    std::vector<MemberRequest> result = memberships();
+    std::erase_if(result, [&](const MemberRequest& membership) {
+        const Entry& entry = entries_.at(membership.mgid);
+        return pkey_in(membership.mgid).partition() != pkey.partition() || entry.orphaned != entry.states;
+    });
+    return result;
+}
+
+bool MembershipAudit::has_orphans() const {
+    return std::ranges::any_of(entries_, [](const auto& entry) { return entry.second.orphaned != JoinState::none; });
 }
 
 // With nothing to check it still asks something, to notice when a silent administrator is back.

@@ -18,12 +18,18 @@ public:
     /// After a leave, or a join that was refused.
     void not_held(const Gid& mgid, JoinState state);
 
+    /// The partition's link has gone, so nobody else will give up what it has joined.
+    void orphan(Pkey pkey);
     /// Each state that we may hold, by itself.
     std::vector<MemberRequest> memberships() const;
+    /// Those of them that are orphans, in groups that no later link has joined.
+    std::vector<MemberRequest> orphans(Pkey pkey) const;
+    bool has_orphans() const;
 
 private:
     struct Entry {
         JoinState states = JoinState::none;
+        JoinState orphaned = JoinState::none;
         std::optional<Lid> confirmed;  // absent while a change is under way
         unsigned denials = 0;          // since it was last found
     };
