@@ -380,6 +380,28 @@ def test_a_sender_joins_as_send_only_where_the_sa_supports_that(lab, supported, 
     assert not any(site.sa.members.values())
 
 
+def test_a_refused_send_only_join_makes_it_ask_for_the_capabilities_again(lab):
+    site = ScriptedSite(lab).start(WITH_IPV6)
+    site.sa.send_only_joins = False
+    group = packets.solicited_node("2001:db8:f::77")
+
+    def is_joined():
+        site.host.send(site.host.udp("2001:db8:f::77"))
+        return any(member[0] == packed_mgid(group) and state for member, state in site.sa.members.copy().items())
+
+    wait_until(is_joined, "the group is joined")
+    states = [join.join_state for join in site.sa.requests("join") if join.gid == packed_mgid(group)]
+    assert (states[0], states[-1]) == (SEND_ONLY_FULL_MEMBER, FULL_MEMBER)
+
+
+def test_a_removed_interface_repeats_the_leaves_that_got_no_answer(lab):
+    site = ScriptedSite(lab).start()
+    with site.sa.silent("leave"):
+        site.gateway.reload({"interfaces": {"ib0": None}})
+        wait_until(lambda: len(site.sa.requests("leave")) >= 2, "the group is left in a second transaction")
+    assert {leave.gid for leave in site.sa.requests("leave")} == {packed_mgid(BROADCAST)}
+
+
 def test_a_new_subnet_prefix_is_followed(lab):
     site = ScriptedSite(lab).start()
     known = site.new_peer()

@@ -1,4 +1,6 @@
 // Runs real gateways through a storm in virtual time, once for each seed. docs/robustness.md has the invariants.
+#include <regex.h>
+
 #include <csignal>
 
 #include "control/log.hpp"
@@ -55,6 +57,18 @@ void name_seed(int signal) {
     std::signal(signal, SIG_DFL);
 }
 
+/// With ISTHMUS_EXPECTED the run succeeds only by a failure that matches it, which is how a planted bug is tested.
+bool is_expected(const char* failure) {
+    const char* const pattern = std::getenv("ISTHMUS_EXPECTED");
+    regex_t compiled{};
+    if (pattern == nullptr || regcomp(&compiled, pattern, REG_NOSUB) != 0) {
+        return false;
+    }
+    const bool matches = regexec(&compiled, failure, 0, nullptr, 0) == 0;
+    regfree(&compiled);
+    return matches;
+}
+
 bool run_seeds(const Options& options) {
     Outcome all;
     std::uint64_t failures = 0;
@@ -68,6 +82,9 @@ bool run_seeds(const Options& options) {
             fmt::print("seed {}: {}\n", running_seed, failure.what());
             std::fflush(stdout);
             ++failures;
+            if (is_expected(failure.what())) {
+                return true;
+            }
         }
     }
     fmt::print(
@@ -76,7 +93,7 @@ bool run_seeds(const Options& options) {
         options.seeds, failures, all.faults, all.frames, all.packets.sent, all.packets.delivered,
         all.packets.by_connection, all.packets.counted, std::chrono::duration<double>{all.convergence}.count(),
         all.digest);
-    return failures == 0;
+    return failures == 0 && std::getenv("ISTHMUS_EXPECTED") == nullptr;
 }
 
 }  // namespace
