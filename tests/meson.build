@@ -17,6 +17,7 @@ if gtest.found() and gmock.found() and rapidcheck.found() and python.found()
   subdir('virtual')
   subdir('fuzz')
   subdir('simulation')
+  subdir('limits')
   alias_target('unit-tests', unit_programs)
 endif
 

@@ -58,7 +58,8 @@ Machine::Machine(Settings settings) : settings_(std::move(settings)) {
     require(loaded.config.has_value(), "{}", loaded.config ? "" : config::describe("", loaded.errors.front()));
 
     // The tables that are made at their full size are what a gateway's memory goes into.
-    const Dataplane::Settings small{.workers = loaded.config->cpus.workers.size(), .interfaces = 512, .neighbors = 256};
+    const Dataplane::Settings small{
+        .workers = loaded.config->cpus.workers.size(), .interfaces = settings_.interface_ids, .neighbors = 256};
     loop_ = std::make_unique<EventLoop>();
     auto opened = Gateway::open(std::move(*loaded.config), *loop_, {shared_eal(), small, cpus});
     require(opened.has_value(), "{}", opened ? "" : opened.error().message);

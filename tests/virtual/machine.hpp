@@ -19,7 +19,8 @@ public:
         std::function<void(std::size_t nic, Buffer frame)> on_send;
         /// After each turn of the control thread, and after each of the workers' in which they could drop a packet.
         std::function<void(Machine&, bool of_workers)> on_turn = [](Machine&, bool) {};
-        Duration longest_sleep = 100us;  // of its workers, when a frame arrives
+        Duration longest_sleep = 100us;   // of its workers, when a frame arrives
+        std::size_t interface_ids = 512;  // that its tables have room for
     };
 
     explicit Machine(Settings settings);
