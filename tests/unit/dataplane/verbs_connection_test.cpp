@@ -171,6 +171,27 @@ TEST_F(VerbsConnections, SendsWaitWhileTheKernelResolves) {
     EXPECT_THAT(warnings, ElementsAre(HasSubstr("does not answer")));
 }
 
+TEST_F(VerbsConnections, DatagramsThatWaitForOnePeerAreLimited) {
+    start();
+    std::unique_lock resolving{adapter.resolving};
+    const Connected remote = begin_connecting();
+    AddressVector to = peer_address();
+    const auto is_taken = [&] { return port->send_mad(to, cm_datagram, default_pkey).has_value(); };
+    for (int count = 0; count < 4095; ++count) {
+        ASSERT_TRUE(is_taken());
+    }
+    ASSERT_TRUE(step_until(is_taken));  // the call that they wait for has a place too, until its thread begins
+    const Result<> refused = port->send_mad(to, cm_datagram, default_pkey);
+    ASSERT_FALSE(refused);
+    EXPECT_THAT(refused.error().message, HasSubstr("too many"));
+    to.lid = {10};
+    EXPECT_TRUE(is_taken());
+
+    to = peer_address();
+    resolving.unlock();
+    EXPECT_TRUE(step_until(is_taken));
+}
+
 TEST_F(VerbsConnections, TrafficMovesToAnotherPairAndBackInOrder) {
     start();
     const Connected second = connect();

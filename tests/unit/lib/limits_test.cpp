@@ -1,8 +1,10 @@
 // Limits at their edge and one past it. The figures are written out, as they stand in the docs.
 #include "lib/base/id_pool.hpp"
 #include "lib/cm/admission.hpp"
+#include "lib/cm/machine.hpp"
 #include "lib/cm/window.hpp"
 #include "lib/neighbor/cache.hpp"
+#include "tests/unit/lib/quota.hpp"
 #include "tests/unit/lib/support.hpp"
 
 namespace isthmus::test::limits_test {
@@ -80,6 +82,80 @@ TEST(CmLimits, BeyondTheSharedRoomOnlyNewcomersGetIn) {
     EXPECT_THAT((std::array{fill(0), fill(1), fill(2), fill(3)}), testing::ElementsAre(3, 1, 1, 0));
     tally.remove(peer(0));
     EXPECT_EQ(fill(3), 1U);
+}
+
+class CmQuotas : public testing::Test {
+protected:
+    using Machine = cm::Machine;
+
+    /// Has the peer ask for a new connection. Nothing if that is refused.
+    std::optional<cm::Id> accept(unsigned number) {
+        ++request.sender;
+        ++std::get<cm::Request>(request.body).qpn.value;
+        if (!is_offered(number)) {
+            return std::nullopt;
+        }
+        return machine.accept({.lid = peer(number).lid}, request, {.qpn = {50}}, now).id;
+    }
+
+    /// Sends the last request, perhaps again.
+    bool is_offered(unsigned number) {
+        outcome = machine.receive({peer(number), default_pkey}, request, now);
+        return std::holds_alternative<Machine::Requested>(outcome.at(0));
+    }
+
+    Machine machine{Guid{1}, 1};
+    Instant now = start;
+    cm::Message request{.body = cm::Request{.guid = {2}, .qpn = {1}, .pkey = default_pkey}};
+    Machine::Actions outcome;
+};
+
+TEST_F(CmQuotas, AcceptedWithoutAnRtu) {
+    std::optional<cm::Id> last;
+    expect_quota(32, 512, 768, [&](unsigned number) {
+        const auto id = accept(number);
+        EXPECT_TRUE(id || std::get<Machine::Dropped>(outcome.at(0)).reason == Drop::cm_overloaded);
+        last = id ? id : last;
+        return id.has_value();
+    });
+    machine.on_data(last.value(), now);
+    EXPECT_TRUE(accept(1000));
+}
+
+TEST_F(CmQuotas, DisconnectingWithoutADrep) {
+    unsigned last_peer = 0;
+    cm::Message drep{.body = cm::DisconnectReply{}};
+    expect_quota(2048, 16384, 32768, [&](unsigned number) {
+        const auto id = accept(number);
+        if (id) {
+            machine.on_data(*id, now);
+            machine.abandon(*id, now);
+            std::tie(last_peer, drep.sender, drep.recipient) = std::tie(number, request.sender, *id);
+        } else {
+            const cm::Message answer = cm::parse(std::get<Machine::Answer>(outcome.at(0)).mad).value();
+            EXPECT_EQ(std::get<cm::Reject>(answer.body).reason, cm::Reason{3});
+        }
+        return id.has_value();
+    });
+    machine.receive({peer(last_peer), default_pkey}, drep, now);
+    EXPECT_TRUE(accept(40'000));
+}
+
+TEST_F(CmQuotas, InTimeWait) {
+    // Only a connection that is remembered keeps a late copy of its request from opening it again.
+    const auto is_remembered = [&](unsigned number) {
+        machine.abandon(accept(number).value(), now);
+        if (!is_offered(number)) {
+            return true;
+        }
+        machine.refuse({peer(number), default_pkey}, request, cm::Reason::consumer, now);
+        return false;
+    };
+    expect_quota(2048, 4096, 8192, is_remembered);
+    machine.advance(now = start + 4290ms);
+    EXPECT_FALSE(is_remembered(10'000));
+    machine.advance(now = start + 4300ms);
+    EXPECT_TRUE(is_remembered(10'000));
 }
 
 TEST(IdLimits, AnIdThatWasGivenBackRestsFirst) {
