@@ -1,12 +1,15 @@
 """Limits of a running gateway, at their edge and one past it."""
 import json
+from contextlib import ExitStack
 
 import pytest
 from scapy.layers.inet import fragment
 
-from clients import http_client, management_client
+from clients import http_client, is_dropped, management_client, read_all
+from harness.environment import isthmus, unique_name
 from harness.packets import echo_reply_to, echo_request, icmp_message
 from harness.site import Site
+from harness.waiting import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +38,50 @@ def test_headers_of_a_scrape(site):
             return int(answer.readline().split()[1])
 
     assert (status(8192), status(8193)) == (200, 400)
+
+
+def test_clients_and_scrapers_that_may_take_their_time(site):
+    """Only in a crowd is one dropped that has been silent for 1 s."""
+    def dropped(crowd):
+        return [number for number, client in enumerate(crowd) if is_dropped(client)]
+
+    def join(crowd, client):
+        crowd.append(stack.enter_context(client))
+
+    clients, scrapers = [], []
+    with ExitStack() as stack:
+        for _ in range(63):
+            join(clients, management_client(site.gateway))
+        for _ in range(16):
+            join(scrapers, http_client(site.namespace))
+        # The 64th waits for a probe that is never answered, so the gateway's own clock shows that the time is over.
+        probe = json.dumps({"ping": site.host.address[4], "timeout_ms": 1300})
+        with management_client(site.gateway, probe.encode() + b"\n") as last:
+            assert json.loads(read_all(last))["ping"]["result"] == "timeout"
+        assert (dropped(clients), dropped(scrapers)) == ([], [])
+
+        join(clients, management_client(site.gateway))
+        join(clients, management_client(site.gateway))
+        join(scrapers, http_client(site.namespace))
+        wait_until(lambda: dropped(clients) and dropped(scrapers), "each crowd has lost one")
+        assert (dropped(clients), dropped(scrapers)) == ([0], [0])
+
+
+@pytest.mark.parametrize("levels", [8, 9, 8000])
+def test_nesting_of_a_request(site, levels):
+    """No request has a use for what lies deep, so all that shows is that the members after it still count."""
+    assert "ports" in ask(site, '{"deep":' + "[" * (levels - 1) + "0" + "]" * (levels - 1) + ',"show":"ports"}')
+
+
+@pytest.mark.parametrize("command, least", [(["ping", "10.0.0.1"], 0), (["top"], 0.05)], ids=["ping", "top"])
+def test_interval(command, least):
+    """With one that is taken, the command gets as far as looking for the gateway."""
+    def outcome(interval):
+        result = isthmus(*command, f"--interval={interval}", "--instance", unique_name("absent"))
+        return result.returncode, "--interval" in result.stderr
+
+    taken, refused = (1, False), (2, True)
+    assert [outcome(each) for each in (least - 0.001, least, 3600, 3600.001)] == [refused, taken, taken, refused]
 
 
 def test_subscriptions_by_command(site):

@@ -101,7 +101,7 @@ RANGES = {
     "vlan": (key("interfaces.eth0.vlan"), 0, 4094),
     "datagram-mtu": (key("interfaces.ib0.mtu"), 68, 2044),
     "connected-mtu": (key("interfaces.ib0.mtu", mode="connected"), 68, 65520),
-    "connection-limit": (key("interfaces.ib0.connection-limit", mode="connected"), 1, 32768),
+    "max-connections": (key("interfaces.ib0.max-connections", mode="connected"), 1, 32768),
     "qpn": (key("interfaces.ib0.qpn"), 2, 0xFFFFFE),
     "traffic-class": (key("interfaces.ib0.traffic-class"), 0, 255),
     "max-hosts": (shared("max-hosts"), 1, 65536),
@@ -168,3 +168,14 @@ def test_errors_shown(errors_in):
     shown, cut = errors_of(100_000), errors_of(100_001)
     [summary] = set(cut) - set(shown)
     assert (len(shown), len(cut)) == (100_000, 100_001) and "1 more error" in summary
+
+
+def test_warnings_shown(tmp_path):
+    """Each next hop outside its interface's subnets gets one. The default route's is one too many."""
+    path = tmp_path / "gateway.yaml"
+    hops = numbered("10.9", 50)
+    routes = [{"to": to, "interface": "eth0", "via": hops} for to in numbered("10.8", 100_000 // len(hops))]
+    path.write_text(json.dumps(BASE | {"routes": routes + [{"to": "default", "interface": "eth0", "via": "10.7.0.1"}]}))
+    result = isthmus("check", "-c", path)
+    assert (result.returncode, result.stderr.count(": warning: ")) == (0, 100_000)
+    assert result.stderr.count("next hop 10.9.") == 100_000
