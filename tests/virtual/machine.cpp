@@ -2,12 +2,12 @@
 
 #include <malloc.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include "control/config/load.hpp"
 #include "control/reload/reloader.hpp"
 #include "dataplane/worker/worker.hpp"
 #include "tests/virtual/check.hpp"
+#include "tests/virtual/doorbells.hpp"
 
 namespace isthmus::simulation {
 namespace {
@@ -24,11 +24,7 @@ std::string as_file(const std::string& text) {
 }  // namespace
 
 void prepare_machines() {
-    // Each machine has a few descriptors. What one run frees, the next needs again.
-    rlimit files{};
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
+    // What one run frees, the next needs again.
     mallopt(M_TRIM_THRESHOLD, 1 << 30);
     mallopt(M_MMAP_THRESHOLD, 1 << 24);
 
@@ -102,22 +98,20 @@ std::vector<std::string> Machine::reload(const std::string& configuration) {
 }
 
 bool Machine::serve_readers(std::chrono::milliseconds patience) {
-    std::vector<pollfd> watched;
+    std::vector<int> watched;
     for (const auto& [descriptor, action] : readers) {
-        watched.push_back({descriptor, POLLIN});
+        watched.push_back(descriptor);
     }
-    while (poll(watched.data(), watched.size(), static_cast<int>(patience.count())) < 0 && errno == EINTR) {
-    }
-    std::erase_if(watched, [](const pollfd& each) { return each.revents == 0; });
-    for (const pollfd& each : watched) {
-        if (readers.contains(each.fd)) {
+    const std::vector<int> readable = await_readable(watched, patience);
+    for (const int descriptor : readable) {
+        if (readers.contains(descriptor)) {
             // Not take_turn(): how often a thread rings depends on real time, which must leave no trace.
             current = this;
-            std::function{readers.at(each.fd)}();
+            std::function{readers.at(descriptor)}();
             settings_.on_turn(*this, false);
         }
     }
-    return !watched.empty();
+    return !readable.empty();
 }
 
 void Machine::stall_workers(bool are_stalled) {

@@ -35,7 +35,7 @@ public:
     void receive(std::size_t nic, Frame frame);
     /// By the gateway's own means, from a file and on a thread. Returns the errors.
     std::vector<std::string> reload(const std::string& configuration);
-    /// Gives their turn to those whose real descriptors are readable. False if none is within the time.
+    /// Gives their turn to those whose descriptors are readable. False if none is within the time.
     bool serve_readers(std::chrono::milliseconds patience);
     std::uint64_t dropped(Drop reason) const { return gateway_->dataplane().dropped(reason); }
 
