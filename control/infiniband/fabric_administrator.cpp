@@ -13,6 +13,8 @@ using enum SaSession::Priority;
 namespace {
 
 constexpr Duration orphan_retry_interval = std::chrono::seconds{2};
+// A late copy of a join would undo a leave that has overtaken it, and nobody would know of the membership.
+constexpr Duration join_lifetime = std::chrono::milliseconds{250};
 
 }  // namespace
 
@@ -29,7 +31,8 @@ FabricAdministrator::FabricAdministrator(EventLoop& loop, const std::string& por
                      port_name, port_.shares_memberships() ? " or when the kernel's interface leaves a group" : "");
                  recover();
              }),
-      orphan_timer_(loop, [this] { retry_orphans(); }) {}
+      orphan_timer_(loop, [this] { retry_orphans(); }),
+      leave_timer_(loop, [this] { send_due_leaves(); }) {}
 
 void FabricAdministrator::query_path(const PathQuery& query, Answer<PathRecord> answer) {
     if (const Result<> usable = check_usable(query.pkey); !usable) {
@@ -95,6 +98,7 @@ void FabricAdministrator::join(const MemberRequest& request, Answer<GroupRecord>
     audit_.joining(asked.mgid, asked.state);
     session_.ask(sa::join(session_.port().gid, asked, model), urgent,
                  [this, asked, answer = counted(asked, std::move(answer))](const Result<Mad>& mad) {
+                     joins_gone_at_ = EventLoop::now() + join_lifetime;
                      if (!mad) {
                          answer(failure_of(mad));
                      } else if (sa::status_of(*mad) == sa::Status::good) {
@@ -118,10 +122,20 @@ void FabricAdministrator::give_up(const MemberRequest& asked, Answer<void> answe
         loop_.post([answer = std::move(answer)] { answer({}); });
         return;
     }
-    session_.ask(sa::leave(session_.port().gid, asked), urgent,
-                 [this, asked, answer = counted(asked, std::move(answer))](const Result<Mad>& mad) {
-                     answer(mad.map([&](const Mad& /*either way*/) { audit_.not_held(asked.mgid, asked.state); }));
-                 });
+    const auto on_answer = [this, asked, answer = counted(asked, std::move(answer))](const Result<Mad>& mad) {
+        answer(mad.map([&](const Mad& /*either way*/) { audit_.not_held(asked.mgid, asked.state); }));
+    };
+    waiting_leaves_.emplace(joins_gone_at_, [this, asked, on_answer] {
+        session_.ask(sa::leave(session_.port().gid, asked), urgent, on_answer);
+    });
+    send_due_leaves();
+}
+
+void FabricAdministrator::send_due_leaves() {
+    while (!waiting_leaves_.empty() && (closed_ || waiting_leaves_.begin()->first <= EventLoop::now())) {
+        waiting_leaves_.extract(waiting_leaves_.begin()).mapped()();
+    }
+    leave_timer_.fire_at(waiting_leaves_.empty() ? std::nullopt : std::optional{waiting_leaves_.begin()->first});
 }
 
 void FabricAdministrator::abandon(Pkey pkey) {

@@ -41,6 +41,7 @@ private:
     Answer<T> counted(const MemberRequest& request, Answer<T> answer);
     /// With just this state.
     void give_up(const MemberRequest& asked, Answer<void> answer);
+    void send_due_leaves();
     void clear_partition(std::uint16_t number);
     void retry_orphans();
     template <class T>
@@ -64,6 +65,9 @@ private:
     std::map<Gid, GroupRecord> broadcast_groups_;
     std::map<std::uint16_t, Partition> partitions_;
     Trigger orphan_timer_;
+    Instant joins_gone_at_;  // no copy of a join that has ended is on its way any more
+    std::multimap<Instant, std::function<void()>> waiting_leaves_;
+    Trigger leave_timer_;
     bool send_only_joins_ = true;
     bool is_asking_capabilities_ = false;
     bool closed_ = false;
