@@ -28,9 +28,7 @@ bool is_solicitation(const Admitted<Ipv6Header>& each) {
 
 EventClass class_of_resolution(const Worker& worker, const Packet& packet) {
     const InterfaceState& ingress = worker.tables().interface(packet.interface);
-    const auto message = ingress.duties.proxies_neighbors
-                             ? message_in(packet, ingress.is_ipoib ? LinkType::ipoib : LinkType::ethernet)
-                             : std::nullopt;
+    const auto message = message_in(packet, ingress.is_ipoib ? LinkType::ipoib : LinkType::ethernet);
     if (!message || !message->asks() || message->subject.is_link_local()) {
         return EventClass::resolution;
     }

@@ -1,4 +1,4 @@
-// ARP and neighbour discovery that may be for the hosts of a shared subnet.
+// ARP and neighbour discovery for other nodes, which only a proxy would answer.
 #pragma once
 
 #include "dataplane/ip/stages.hpp"
@@ -6,8 +6,8 @@
 
 namespace isthmus {
 
-/// For any ARP or ND. Requests for other nodes' addresses have a class of their own where they are proxied, so that a
-/// scan leaves room for the answers, and for requests for our own.
+/// For any ARP or ND. Requests for other nodes' addresses have a class of their own, so that a scan, or the broadcasts
+/// of thousands of hosts, leave room for the answers and for requests for our own.
 EventClass class_of_resolution(const Worker& worker, const Packet& packet);
 
 /// A host checks on a neighbour by a solicitation to its address, which must not be routed. Gives those to the

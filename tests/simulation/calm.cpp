@@ -133,6 +133,7 @@ Duration await_convergence(World& world) {
     return await("convergence", 90s, [&] {
         for (NodeId node = 0; node < probes.size(); ++node) {
             probes[node] = send_probes(world, node);
+            timeline().run_for(look_interval / probes.size());  // or a large fabric's requests would be one burst
         }
         return look_at_nodes(world, [&](NodeId node) {
             return check_probes(world, probes[node]) + check_election(world, node) +

@@ -4,6 +4,7 @@
 #include "dataplane/ip/reassembly.hpp"
 #include "dataplane/worker/event_limiter.hpp"
 #include "dataplane/worker/worker.hpp"
+#include "lib/neighbor/arp.hpp"
 #include "tests/unit/dataplane/rig.hpp"
 
 namespace isthmus::test::limits_test {
@@ -68,6 +69,18 @@ protected:
 
     std::uint64_t now = rte_rdtsc();
 };
+
+TEST_F(QueueLimits, OtherHostsRequestsLeaveRoomForAnAnswer) {
+    const auto frame_of = [](Arp::Operation operation) {
+        Buffer frame = from_lan(build_arp({operation, mac(2), ip("198.18.0.2"), mac(1), ip("198.18.0.9")}));
+        store(&frame[12], to_wire(EtherType::arp));
+        return frame;
+    };
+    send(frame_of(Arp::Operation::request), 1000);
+    EXPECT_THAT(take_events(), SizeIs(256));
+    send(frame_of(Arp::Operation::reply));
+    EXPECT_THAT(take_events(), SizeIs(1));
+}
 
 TEST_F(QueueLimits, EachRateClassHasItsBurstAndItsRateWhileTheOthersAreEmpty) {
     EventLimiter limiter;
