@@ -65,15 +65,17 @@ TEST_F(RunningWorkers, ConnectionsEndUnderTheirMessages) {
 
 TEST_F(RunningWorkers, CapturesAndBindingsChangeUnderAFlow) {
     const capture::Rings::Shape shape{dataplane.worker_count(), capture::smallest_buffer};
+    const Descriptor memory = capture::Rings::allocate(shape).value();
+    const auto reader = capture::Rings::map(memory, shape).value();
     const capture::Tap tap{.point = {capture::Tap::Scope::interface, static_cast<std::size_t>(ib0)},
                            .filter = capture::Filter::parse("000600000000ffff").value(),
-                           .rings = capture::Rings::map(capture::Rings::allocate(shape).value(), shape).value()};
+                           .rings = capture::Rings::map(memory, shape).value()};
     capture::Switchboard switchboard{dataplane};
     std::uint64_t sent = 0;
     std::uint64_t forwarded = 0;
     add_fabric_host(2);
     dataplane.start();
-    for (unsigned round = 0; round < 2000 || !(*tap.rings)[0].peek(); ++round) {
+    for (unsigned round = 0; round < 2000 || !(*reader)[0].peek(); ++round) {
         ASSERT_TRUE(switchboard.publish(std::vector(round % 3, tap), {}));
         lan.port().set_aliases({{}, mac(1), eth0}, std::vector(round % 2, mac(7)));
         for (unsigned packet = 0; packet < 8; ++packet) {
@@ -98,14 +100,17 @@ TEST_F(RunningOnAnAdapter, AQueuePairChangesHandsUnderTraffic) {
         take_events();
         supervise();
     };
-    for (std::uint64_t restarts = 0; restarts < 3; ++restarts) {
-        send_out(200);
+    const auto keep_sending = [&] {
+        const std::size_t count = sent - dataplane.counters(0).interfaces[0].received.packets.get() < 64 ? 8 : 0;
+        send_out(count);
+        sent += count;
+        take_turn();
+    };
+    for (std::uint64_t restarts = 0; restarts < 6; ++restarts) {
         adapter.raise(IBV_EVENT_QP_FATAL, &hardware());
-        wait_until([&] { return take_turn(), port->statistics().restarts > restarts; });
+        wait_until([&] { return keep_sending(), port->statistics().restarts > restarts; });
         const std::uint64_t before = transmitted;
-        send_out(200);
-        sent += 400;
-        wait_until([&] { return take_turn(), transmitted > before; });
+        wait_until([&] { return keep_sending(), transmitted > before + 200; });
     }
     const auto dropped = [&] {
         return dataplane.dropped(Drop::queue_pair_down) + dataplane.dropped(Drop::completion_error) +
