@@ -127,7 +127,7 @@ def test_command_does_not_trust_a_socket_of_another_user(site):
             impostor.listen()
         finally:
             os.seteuid(0)
-        result = run(isthmus(), "show", "ports", "--instance", path.stem, check=False)
+        result = isthmus("show", "ports", "--instance", path.stem)
     path.unlink()
     assert_one_line(result, 1, "another user listens")
 

@@ -62,8 +62,8 @@ def test_path_to_nobody_fails(lab):
 def test_group_is_answered_locally_without_being_joined(site, target, group):
     before = site.gateway.show("multicast")
     assert answer(site, "group", target).items() >= {
-        "mgid": mgid(group), "mac": multicast_mac(site.node.underlay_group(group)), "qkey": DEFAULT_QKEY, "mtu": 2048,
-        "lid": None, "answered_by": "local"}.items()
+        "mgid": mgid(group), "mac": multicast_mac(site.node.underlay_group(group)), "qkey": DEFAULT_QKEY,
+        "ib_mtu": 2048, "lid": None, "answered_by": "local"}.items()
     assert site.gateway.show("multicast") == before
 
 
