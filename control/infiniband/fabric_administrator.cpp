@@ -132,7 +132,7 @@ void FabricAdministrator::give_up(const MemberRequest& asked, Answer<void> answe
 }
 
 void FabricAdministrator::send_due_leaves() {
-    while (!waiting_leaves_.empty() && (closed_ || waiting_leaves_.begin()->first <= EventLoop::now())) {
+    while (!waiting_leaves_.empty() && waiting_leaves_.begin()->first <= EventLoop::now()) {
         waiting_leaves_.extract(waiting_leaves_.begin()).mapped()();
     }
     leave_timer_.fire_at(waiting_leaves_.empty() ? std::nullopt : std::optional{waiting_leaves_.begin()->first});

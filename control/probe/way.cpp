@@ -74,6 +74,7 @@ private:
     Result<> resolve_names();
     Result<> check_own_source() const;
     std::optional<Fate> admit();
+    Fate admit_to_group();
     Fate screen(const Fate& beyond);
     Fate route();
     const NextHopGroup* look_up();
@@ -178,18 +179,7 @@ std::optional<Fate> Finder::admit() {
         return Fate{Verdict::local};
     }
     if (destination == group) {
-        if (const auto fate = ingress_ != nullptr
-                                  ? follow_group(tables_, network_.interfaces(), *ingress_, question_, way_.hops)
-                                  : std::nullopt) {
-            return screen(*fate);
-        }
-        const bool reaches_machine = ingress_ != nullptr && network_.host_stack().find(ingress_->id) != nullptr;
-        if (question_.protocol == IpProtocol::ospf || (!question_.protocol && is_ospf_group(to_))) {
-            return screen(reaches_machine && to_.is_multicast() ? Fate{Verdict::local} : dropped(Drop::not_forwarded));
-        }
-        const bool is_answered =
-            ingress_ != nullptr && question_.protocol == IpProtocol::icmpv6 && (to_ == all_nodes || to_ == all_routers);
-        return is_answered ? Fate{Verdict::local} : dropped(Drop::not_forwarded);
+        return admit_to_group();
     }
     if (link != nullptr && to_.is_link_local() && link->owns(to_)) {
         return Fate{Verdict::local};
@@ -198,6 +188,21 @@ std::optional<Fate> Finder::admit() {
         return dropped(Drop::not_for_us);
     }
     return std::nullopt;
+}
+
+Fate Finder::admit_to_group() {
+    if (const auto fate = ingress_ != nullptr
+                              ? follow_group(tables_, network_.interfaces(), *ingress_, question_, way_.hops)
+                              : std::nullopt) {
+        return screen(*fate);
+    }
+    const bool reaches_machine = ingress_ != nullptr && network_.host_stack().find(ingress_->id) != nullptr;
+    if (question_.protocol == IpProtocol::ospf || (!question_.protocol && is_ospf_group(to_))) {
+        return screen(reaches_machine && to_.is_multicast() ? Fate{Verdict::local} : dropped(Drop::not_forwarded));
+    }
+    const bool is_answered =
+        ingress_ != nullptr && question_.protocol == IpProtocol::icmpv6 && (to_ == all_nodes || to_ == all_routers);
+    return is_answered ? Fate{Verdict::local} : dropped(Drop::not_forwarded);
 }
 
 /// As ip_access(), which comes before routing. `beyond` is the fate of a packet that it lets in.
