@@ -15,7 +15,7 @@ namespace isthmus::test {
 /// their poisoning.
 struct Payload {
     explicit Payload(std::uint64_t value) : words{value, ~value} {}
-    Payload(const Payload&) = default;
+    Payload(Payload&&) = default;
     ~Payload() { static_cast<volatile std::uint64_t&>(words[1]) = words[0]; }
 
     std::uint64_t value() const {

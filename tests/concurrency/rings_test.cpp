@@ -6,6 +6,7 @@
 #include "tests/concurrency/race.hpp"
 
 namespace isthmus::test::rings_test {
+namespace {
 
 using Rings = Race;
 
@@ -84,4 +85,5 @@ TEST_F(Rings, ACapturesRecordIsWholeOrCountedAsLost) {
     EXPECT_GT(taken, memory.size() / sizeof(capture::Record));
 }
 
+}  // namespace
 }  // namespace isthmus::test::rings_test

@@ -7,6 +7,7 @@
 #include "tests/concurrency/race.hpp"
 
 namespace isthmus::test::tables_test {
+namespace {
 
 using Tables = Race;
 
@@ -167,4 +168,5 @@ TEST_F(Tables, FreeingWithoutAGracePeriodIsReported) {
     EXPECT_DEATH(run(20000, write, read), "ThreadSanitizer");
 }
 
+}  // namespace
 }  // namespace isthmus::test::tables_test

@@ -102,7 +102,8 @@ def cm(attribute, *fields):
 
 
 def cm_request(service, private_data, sender, recipient):
-    return cm(0x10, (8, struct.pack('!QQ', service, 5)), (32, b'\0\0\x4b\2\0\0\0\2\0\0\0\x90\0\0\0\x97\xff\xff\x37\xf0'),
+    return cm(0x10, (8, struct.pack('!QQ', service, 5)),
+              (32, b'\0\0\x4b\2\0\0\0\2\0\0\0\x90\0\0\0\x97\xff\xff\x37\xf0'),
               (52, struct.pack('!HH', PEER_LID, OWN_LID) + packed(sender) + packed(recipient)), (95, b'\x70'),
               (140, private_data))
 
@@ -264,7 +265,8 @@ def rc_seeds():
     responses = (step(bytes(10), 5) + step(bytes(300), 7) + step(transport(17, b'', extensions=acknowledged)) +
                  step(transport(13, bytes(256), psn=1, extensions=acknowledged)) +
                  step(transport(15, bytes(44), psn=2, extensions=acknowledged)) + step(bytes(600), 6) +
-                 step(transport(17, b'', psn=3, extensions=b'\x21\0\0\2'), pause=SOON) + step(transport(0x81, bytes(16))))
+                 step(transport(17, b'', psn=3, extensions=b'\x21\0\0\2'), pause=SOON) +
+                 step(transport(0x81, bytes(16))))
     return {'ipoib0': b'\0' + sends, 'ipoib1': b'\5' + sends, 'sends': b'\2' + sends, 'memory': b'\3' + memory,
             'responses': b'\3' + responses}
 
@@ -281,7 +283,8 @@ def management_seeds():
     return {
         **{f'show-{topic}': requests({'show': topic}) for topic in topics[::4]},
         'show': requests(*({'show': topic} for topic in topics)),
-        'query': requests({'query': 'port', 'port': 'ib'}, {'query': 'path', 'port': 'ib', 'target': PEER_GID, 'pkey': 1},
+        'query': requests({'query': 'port', 'port': 'ib'},
+                          {'query': 'path', 'port': 'ib', 'target': PEER_GID, 'pkey': 1},
                           {'query': 'group', 'port': 'roce', 'target': '224.0.0.1'}),
         'multicast': requests(*({'multicast': action, 'group': '239.3.3.3', 'interface': 'ib0'}
                                 for action in ('join', 'leave'))),
@@ -292,8 +295,8 @@ def management_seeds():
         'explain': requests({'explain': '203.0.113.1', 'from': 'guarded', 'source': '198.18.10.2', 'protocol': 'tcp',
                              'source_port': 1, 'destination_port': 22}, {'explain': '239.1.1.1', 'from': 'eth0'},
                             {'explain': '2001:db8:20::9', 'vrf': 'default'}),
-        'rping': requests({'rping': 'start', 'address': '192.0.2.2', 'port': 'roce', 'gid_name': 'v4', 'service_port': 7174,
-                           'count': 1, 'size': 64, 'timeout_ms': 1000}) +
+        'rping': requests({'rping': 'start', 'address': '192.0.2.2', 'port': 'roce', 'gid_name': 'v4',
+                           'service_port': 7174, 'count': 1, 'size': 64, 'timeout_ms': 1000}) +
         step(b'{"rping": "watch", ', 2, SOON) + step(b'{"rping": "stop", ', 2),
         'capture': requests({'capture': 'describe', 'layout': 1, 'interface': 'r4'}, capture),
     }
@@ -302,7 +305,8 @@ def management_seeds():
 def decode_seeds():
     def capture(link_type, *frames):
         return struct.pack('<IHHIIII', 0xa1b2c3d4, 2, 4, 0, 0, 65535, link_type) + b''.join(
-            struct.pack('<IIII', 0, 0, len(frame) - cut, len(frame)) + frame[:len(frame) - cut] for frame, cut in frames)
+            struct.pack('<IIII', 0, 0, len(frame) - cut, len(frame)) + frame[:len(frame) - cut]
+            for frame, cut in frames)
 
     # Where nothing else can work out an ICRC, the capture has cut it off.
     arp = datagram(0x48, ipoib(ipoib_arp('198.18.8.7', '198.18.8.1')))

@@ -140,6 +140,12 @@ std::string Site::ask(Bytes request) {
         answer_request(machine.gateway(), {reinterpret_cast<const char*>(request.data()), request.size()},
                        Reply{client_});
     });
+    // It is the one answer that comes from a thread, and so in real time.
+    const auto parsed = nlohmann::json::parse(request, nullptr, false);
+    const bool is_reload = parsed.is_object() && parsed.size() == 1 && parsed.contains("reload");
+    while (is_reload && client_->answer.empty()) {
+        require(machine.serve_readers(1min), "a reload is not answered");
+    }
     return client_->answer;
 }
 

@@ -41,6 +41,12 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
         simulation::prepare_machines();
         return *found;
     }();
-    target.run({data, size});
+    try {
+        target.run({data, size});
+    } catch (const std::exception& failure) {
+        std::puts(failure.what());  // standard error is closed
+        std::fflush(stdout);
+        std::abort();
+    }
     return 0;
 }

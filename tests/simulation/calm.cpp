@@ -144,7 +144,14 @@ Duration await_convergence(World& world) {
 
 void await_rest(World& world) {
     const std::size_t bare = count_bare_objects(world.fabric);
-    await("rest", 60s, [&] { return look_at_nodes(world, std::bind_front(find_leftovers, std::cref(world), bare)); });
+    // Each has to be at rest once: of thousands, some always have a question to the manager on its way.
+    std::vector<Finding> leftovers(world.nodes.size(), "has not been looked at");
+    await("rest", 60s, [&] {
+        for (NodeId node = 0; node < leftovers.size(); ++node) {
+            leftovers[node] = leftovers[node].empty() ? "" : find_leftovers(world, bare, node);
+        }
+        return look_at_nodes(world, [&](NodeId node) { return leftovers[node]; });
+    });
 }
 
 void check_departure(World& world) {

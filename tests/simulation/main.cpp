@@ -76,7 +76,7 @@ bool run_seeds(const Options& options) {
         try {
             const Outcome outcome = run_seed(running_seed, options);
             all.add(outcome);
-            const bool is_repeated = options.seeds > 1 && running_seed % 64 == 0;
+            const bool is_repeated = !options.nodes && running_seed % 64 == 0;
             require(!is_repeated || run_seed(running_seed, options).digest == outcome.digest, "it does not replay");
         } catch (const std::exception& failure) {
             fmt::print("seed {}: {}\n", running_seed, failure.what());
@@ -112,7 +112,12 @@ int main(int count, char** arguments) try {
     const Options options{number(1).value_or(1), number(2).value_or(1), number(3)};
     isthmus::log::set_level(is_tracing() ? "debug" : "off");
     prepare_machines();
-    std::signal(SIGABRT, name_seed);
+    for (const int signal : {SIGABRT, SIGSEGV, SIGBUS, SIGFPE}) {
+        // AddressSanitizer's own handlers say more, and end in an abort.
+        if (struct sigaction former{}; sigaction(signal, nullptr, &former) == 0 && former.sa_handler == SIG_DFL) {
+            std::signal(signal, name_seed);
+        }
+    }
     return run_seeds(options) ? 0 : 1;
 } catch (const std::exception& failure) {
     std::fprintf(stderr, "%s\nusage: simulate [FIRST_SEED [SEEDS [NODES]]]\n", failure.what());

@@ -24,7 +24,7 @@ foreach name, bug : patch.found() ? planted_bugs : {}
   unit_programs += executable('simulate-' + name,
     custom_target(name,
       input: [meson.project_source_root() / bug[0], 'planted' / name + '.patch'],
-      output: name + '.cpp',
+      output: 'planted-' + name + '.cpp',
       command: [patch, '--silent', '--output=@OUTPUT@', '@INPUT@']),
     link_args: '-Wl,--allow-multiple-definition',
     override_options: ['unity=off'],

@@ -19,7 +19,7 @@ struct event {
     void fire() {
         if (machine.is_control_stalled) {
             alarm.set(std::chrono::milliseconds{20});
-        } else {
+        } else if (!machine.has_loop_ended) {
             machine.take_turn(std::function{action});  // which may free this
         }
     }

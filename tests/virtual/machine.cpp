@@ -155,7 +155,7 @@ void Machine::run_workers() {
 }
 
 void Machine::ring_bell() {
-    if (!is_control_stalled) {
+    if (!is_control_stalled && !has_loop_ended) {
         take_turn(readers.at(gateway_->dataplane().channel().bell().descriptor()));
     }
 }

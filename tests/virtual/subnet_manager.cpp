@@ -192,7 +192,9 @@ std::uint16_t SubnetManager::remove_member(PortId port, MutableBytes record) {
     if (!ports_[port].groups.contains(mgid) || (groups_.at(mgid).members.at(port) & state) != state) {
         return request_invalid;
     }
-    if ((groups_.at(mgid).members.at(port) ^= state) == 0) {
+    std::uint8_t& held = groups_.at(mgid).members.at(port);
+    held ^= state;
+    if (held == 0) {
         remove(port, mgid);
     }
     return granted;

@@ -5,6 +5,7 @@
 #include "tests/unit/dataplane/verbs_rig.hpp"
 
 namespace isthmus::test::running_workers_test {
+namespace {
 
 void wait_until(const std::function<bool()>& condition) {
     for (const Instant limit = std::chrono::steady_clock::now() + std::chrono::minutes{1}; !condition();) {
@@ -121,4 +122,5 @@ TEST_F(RunningOnAnAdapter, AQueuePairChangesHandsUnderTraffic) {
     wait_until([&] { return take_turn(), lan.port().device().pool().in_use() == 0; });
 }
 
+}  // namespace
 }  // namespace isthmus::test::running_workers_test
