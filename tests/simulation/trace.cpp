@@ -3,6 +3,7 @@
 #include "cli/decode/text.hpp"
 #include "control/log.hpp"
 #include "lib/net/ethernet.hpp"
+#include "tests/virtual/subnet_manager.hpp"
 
 namespace isthmus::simulation {
 
@@ -28,6 +29,13 @@ void trace_frame(NodeId from, std::string_view port, const Frame& frame) {
         trace(fmt::format("node {} sends on {}: {}{}", from, port,
                           frame.tag != 0 ? fmt::format("packet {}, ", frame.tag) : "",
                           packet != nullptr ? to_text(*packet) : fmt::format("{} bytes", frame.bytes->size())));
+    }
+}
+
+void trace_membership(NodeId from, const Mad& request, const Mad& answer) {
+    if (const auto change = is_tracing() ? SubnetManager::describe_change(request) : std::nullopt) {
+        trace(fmt::format("the manager {} node {} {}", answer.status.value() == 0 ? "lets" : "does not let", from,
+                          *change));
     }
 }
 

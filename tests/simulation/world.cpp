@@ -134,7 +134,10 @@ void World::ask_manager(NodeId from, const Frame& frame) {
         const Lrh& lrh = *header_at<Lrh>(*frame.bytes, sizeof(EthernetHeader));
         if (timeline().now() >= manager_absent_until && lrh.destination() == manager.lid() &&
             lrh.source() == manager.lid_of(from)) {
-            const Frame answer = as_frame(manager.answer_frame(from, manager.answer(from, *mad_in(*frame.bytes))));
+            const Mad& request = *mad_in(*frame.bytes);
+            const Mad verdict = manager.answer(from, request);
+            trace_membership(from, request, verdict);
+            const Frame answer = as_frame(manager.answer_frame(from, verdict));
             carry([this, from, answer] { hand_over(from, fabric_device, answer); });
         }
     });

@@ -19,6 +19,9 @@ constexpr std::size_t member_qkey = 32;
 constexpr std::size_t member_mlid = 36;
 constexpr std::size_t member_state = 48;
 
+constexpr std::uint8_t method_get = 0x01;
+constexpr std::uint8_t method_set = 0x02;
+
 }  // namespace
 
 SubnetManager::SubnetManager(std::size_t ports) : ports_(ports) {
@@ -70,10 +73,8 @@ Buffer SubnetManager::status_frame(PortId port) const {
 }
 
 Mad SubnetManager::answer(PortId port, const Mad& request) {
-    constexpr std::uint8_t get = 0x01;
-    constexpr std::uint8_t set = 0x02;
     Mad answer = request;
-    answer.method = 0x80 | (request.method == set ? get : request.method);
+    answer.method = 0x80 | (request.method == method_set ? method_get : request.method);
     const std::uint64_t components = load<Be64>(&request.data[24]).value();
     const MutableBytes record = std::span{answer.data}.subspan(32);
     if (request.attribute.value() == 0x01) {
@@ -81,11 +82,21 @@ Mad SubnetManager::answer(PortId port, const Mad& request) {
     } else if (request.attribute.value() == 0x35) {
         answer.status = find_path(port, record);
     } else {
-        answer.status = request.method == get   ? find_member(port, components, record)
-                        : request.method == set ? add_member(port, components, record)
-                                                : remove_member(port, record);
+        answer.status = request.method == method_get   ? find_member(port, components, record)
+                        : request.method == method_set ? add_member(port, components, record)
+                                                       : remove_member(port, record);
     }
     return answer;
+}
+
+std::optional<std::string> SubnetManager::describe_change(const Mad& request) {
+    if (request.method == method_get) {
+        return std::nullopt;
+    }
+    const Bytes record = std::span{request.data}.subspan(32);
+    return fmt::format("{} {} as a {} member", request.method == method_set ? "join" : "leave",
+                       to_string(load<Gid>(record.data())),
+                       (record[member_state] & 0xf) == full_member ? "full" : "send-only");
 }
 
 Buffer SubnetManager::answer_frame(PortId port, const Mad& answer) const {

@@ -31,6 +31,8 @@ public:
     Buffer status_frame(PortId port) const;
     Mad answer(PortId port, const Mad& request);
     Buffer answer_frame(PortId port, const Mad& answer) const;
+    /// Of a join or a leave.
+    static std::optional<std::string> describe_change(const Mad& request);
 
     /// A port that goes down loses its memberships.
     void set_link(PortId port, bool is_up);
