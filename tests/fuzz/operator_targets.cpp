@@ -9,13 +9,13 @@
 #include "tests/fuzz/mending.hpp"
 #include "tests/fuzz/site.hpp"
 #include "tests/fuzz/target.hpp"
+#include "tests/virtual/frames.hpp"
 
 namespace isthmus::fuzz {
 namespace {
 
 config::Loaded load_bytes(Bytes text) {
-    return config::load_text({reinterpret_cast<const char*>(text.data()), text.size()}, "fuzz.yaml", {},
-                             {.workers = {1}});
+    return config::load_text(as_text(text), "fuzz.yaml", {}, {.workers = {1}});
 }
 
 std::string as_json(const config::Config& config) {
@@ -56,7 +56,7 @@ bool fuzz_configuration(Bytes input) {
         return false;
     }
     const std::string printed = as_json(*loaded.config);
-    const config::Loaded again = load_bytes({reinterpret_cast<const std::uint8_t*>(printed.data()), printed.size()});
+    const config::Loaded again = load_bytes(as_bytes(printed));
     require(again.config.has_value(), "its printed form is refused: {}", again.config ? "" : again.errors[0].message);
     require(as_json(*again.config) == printed, "its printed form reads differently: {}", printed);
     draw_blueprint(*loaded.config, std::vector(loaded.config->ports.size(), Buffer{2, 0, 0, 0, 0, 1}));
@@ -67,7 +67,7 @@ bool fuzz_configuration(Bytes input) {
 bool fuzz_reload(Bytes input) {
     const std::string& whole = Site::configuration();
     const std::string text = whole.substr(0, whole.find("\ninterfaces:") + 1).append(input.begin(), input.end());
-    const config::Loaded loaded = load_bytes({reinterpret_cast<const std::uint8_t*>(text.data()), text.size()});
+    const config::Loaded loaded = load_bytes(as_bytes(text));
     if (!loaded.config || touches_the_machine(*loaded.config)) {
         return false;
     }

@@ -136,10 +136,7 @@ void Site::receive_transport(Device device, Bytes transport, Shape shape) {
 std::string Site::ask(Bytes request) {
     client_ = std::make_shared<Client>();
     machine.serve_readers({});
-    machine.take_turn([&] {
-        answer_request(machine.gateway(), {reinterpret_cast<const char*>(request.data()), request.size()},
-                       Reply{client_});
-    });
+    machine.take_turn([&] { answer_request(machine.gateway(), as_text(request), Reply{client_}); });
     // It is the one answer that comes from a thread, and so in real time.
     const auto parsed = nlohmann::json::parse(request, nullptr, false);
     const bool is_reload = parsed.is_object() && parsed.size() == 1 && parsed.contains("reload");

@@ -33,4 +33,12 @@ void mend_lengths(MutableBytes frame, const Layout& layout);
 /// The IPv4 checksum, the ICRC and the VCRC.
 void mend_sums(MutableBytes frame, const Layout& layout);
 
+inline std::string_view as_text(Bytes bytes) {
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+inline Bytes as_bytes(std::string_view text) {
+    return {reinterpret_cast<const std::uint8_t*>(text.data()), text.size()};
+}
+
 }  // namespace isthmus::simulation

@@ -8,6 +8,7 @@
 #include "dataplane/worker/worker.hpp"
 #include "tests/virtual/check.hpp"
 #include "tests/virtual/doorbells.hpp"
+#include "tests/virtual/frames.hpp"
 
 namespace isthmus::simulation {
 namespace {
@@ -18,7 +19,7 @@ std::shared_ptr<const Eal>& shared_eal() {
 }
 
 std::string as_file(const std::string& text) {
-    return simulation::as_file(Bytes{reinterpret_cast<const std::uint8_t*>(text.data()), text.size()});
+    return simulation::as_file(as_bytes(text));
 }
 
 }  // namespace
