@@ -42,6 +42,7 @@ control = declare_dependency(
       'host/host_stack.cpp',
       'host/kernel_routes.cpp',
       'infiniband/fabric_administrator.cpp',
+      'infiniband/leave_queue.cpp',
       'infiniband/membership_audit.cpp',
       'infiniband/sa_session.cpp',
       'ip/host.cpp',

@@ -13,26 +13,29 @@ using enum SaSession::Priority;
 namespace {
 
 constexpr Duration orphan_retry_interval = std::chrono::seconds{2};
-// A late copy of a join would undo a leave that has overtaken it, and nobody would know of the membership.
-constexpr Duration join_lifetime = std::chrono::milliseconds{250};
+
+MemberRequest as_full_member(MemberRequest request) {
+    request.state = JoinState::full_member;
+    return request;
+}
 
 }  // namespace
 
-FabricAdministrator::FabricAdministrator(EventLoop& loop, const std::string& port_name, FabricPort& port,
+FabricAdministrator::FabricAdministrator(const Services& services, const std::string& port_name, FabricPort& port,
                                          GidIndex entry, std::function<void()> on_loss)
-    : loop_(loop),
+    : loop_(services.loop),
       port_(port),
       on_loss_(std::move(on_loss)),
-      session_(loop, port_name, port, entry, [this] { recover(); }),
-      audit_(loop, session_,
+      session_(loop_, port_name, port, entry, [this] { recover(); }),
+      audit_(loop_, session_,
              [this, port_name] {
                  log::warning(
                      "port {}: the subnet administrator has lost a membership, as after a restart{}; joining again",
                      port_name, port_.shares_memberships() ? " or when the kernel's interface leaves a group" : "");
                  recover();
              }),
-      orphan_timer_(loop, [this] { retry_orphans(); }),
-      leave_timer_(loop, [this] { send_due_leaves(); }) {}
+      orphan_timer_(loop_, [this] { retry_orphans(); }),
+      leaves_(loop_, services.tables.reclaimer) {}
 
 void FabricAdministrator::query_path(const PathQuery& query, Answer<PathRecord> answer) {
     if (const Result<> usable = check_usable(query.pkey); !usable) {
@@ -94,11 +97,11 @@ void FabricAdministrator::join(const MemberRequest& request, Answer<GroupRecord>
         fail_soon(std::move(answer), usable.error());
         return;
     }
-    const MemberRequest asked = as_supported(request);
-    audit_.joining(asked.mgid, asked.state);
+    const MemberRequest asked = send_only_joins_ ? request : as_full_member(request);
+    audit_.joining(asked.mgid, asked.state, asked.state != request.state);
     session_.ask(sa::join(session_.port().gid, asked, model), urgent,
                  [this, asked, answer = counted(asked, std::move(answer))](const Result<Mad>& mad) {
-                     joins_gone_at_ = EventLoop::now() + join_lifetime;
+                     leaves_.on_join_ended();
                      if (!mad) {
                          answer(failure_of(mad));
                      } else if (sa::status_of(*mad) == sa::Status::good) {
@@ -109,8 +112,17 @@ void FabricAdministrator::join(const MemberRequest& request, Answer<GroupRecord>
                  });
 }
 
+// The joins may have gone to several managers, of which only some have send-only memberships.
 void FabricAdministrator::leave(const MemberRequest& request, Answer<void> answer) {
-    give_up(as_supported(request), std::move(answer));
+    if (request.state == JoinState::full_member || (send_only_joins_ && !audit_.has_substitute(request.mgid))) {
+        give_up(request, std::move(answer));
+    } else if (!audit_.may_hold(request.mgid, request.state)) {
+        give_up(as_full_member(request), std::move(answer));
+    } else {
+        give_up(request, [this, request, answer = std::move(answer)](const Result<>& left) {
+            left ? give_up(as_full_member(request), answer) : answer(left);
+        });
+    }
 }
 
 // A refusal means that it was not held, which is as good.
@@ -125,17 +137,7 @@ void FabricAdministrator::give_up(const MemberRequest& asked, Answer<void> answe
     const auto on_answer = [this, asked, answer = counted(asked, std::move(answer))](const Result<Mad>& mad) {
         answer(mad.map([&](const Mad& /*either way*/) { audit_.not_held(asked.mgid, asked.state); }));
     };
-    waiting_leaves_.emplace(joins_gone_at_, [this, asked, on_answer] {
-        session_.ask(sa::leave(session_.port().gid, asked), urgent, on_answer);
-    });
-    send_due_leaves();
-}
-
-void FabricAdministrator::send_due_leaves() {
-    while (!waiting_leaves_.empty() && waiting_leaves_.begin()->first <= EventLoop::now()) {
-        waiting_leaves_.extract(waiting_leaves_.begin()).mapped()();
-    }
-    leave_timer_.fire_at(waiting_leaves_.empty() ? std::nullopt : std::optional{waiting_leaves_.begin()->first});
+    leaves_.add([this, asked, on_answer] { session_.ask(sa::leave(session_.port().gid, asked), urgent, on_answer); });
 }
 
 void FabricAdministrator::abandon(Pkey pkey) {
@@ -205,6 +207,7 @@ void FabricAdministrator::ask_capabilities() {
 
 void FabricAdministrator::close() {
     closed_ = true;
+    leaves_.hurry();
     session_.abort();
     for (const MemberRequest& membership : audit_.memberships()) {
         give_up(membership, [](const Result<>& /*nothing more can be done*/) {});
@@ -218,11 +221,6 @@ Result<> FabricAdministrator::check_usable(Pkey pkey) const {
     return sa::check_active(session_.port()).and_then([&] {
         return sa::check_partition(pkey, session_.port()).map([](Pkey /*found*/) {});
     });
-}
-
-MemberRequest FabricAdministrator::as_supported(MemberRequest request) const {
-    request.state = send_only_joins_ ? request.state : JoinState::full_member;
-    return request;
 }
 
 std::optional<GroupRecord> FabricAdministrator::broadcast_group(Pkey pkey) const {

@@ -1,6 +1,7 @@
 // The subnet administrator of an InfiniBand fabric, as all the interfaces of one port see it.
 #pragma once
 
+#include "control/infiniband/leave_queue.hpp"
 #include "control/infiniband/membership_audit.hpp"
 #include "control/ipoib/subnet_administrator.hpp"
 
@@ -9,7 +10,7 @@ namespace isthmus {
 class FabricAdministrator final : public SubnetAdministrator {
 public:
     /// `on_loss` is called when the administrator may have forgotten the port, though the port has noticed nothing.
-    FabricAdministrator(EventLoop& loop, const std::string& port_name, FabricPort& port, GidIndex entry,
+    FabricAdministrator(const Services& services, const std::string& port_name, FabricPort& port, GidIndex entry,
                         std::function<void()> on_loss);
 
     void query_path(const PathQuery& query, Answer<PathRecord> answer) override;
@@ -41,7 +42,6 @@ private:
     Answer<T> counted(const MemberRequest& request, Answer<T> answer);
     /// With just this state.
     void give_up(const MemberRequest& asked, Answer<void> answer);
-    void send_due_leaves();
     void clear_partition(std::uint16_t number);
     void retry_orphans();
     template <class T>
@@ -51,8 +51,6 @@ private:
     void ask_capabilities();
     void recover();
     Result<> check_usable(Pkey pkey) const;
-    /// With the state that the administrator knows in place of the one asked for.
-    MemberRequest as_supported(MemberRequest request) const;
     std::optional<GroupRecord> broadcast_group(Pkey pkey) const;
     void on_joined(const MemberRequest& request, const Mad& mad, const Answer<GroupRecord>& answer);
     void on_refused(const MemberRequest& request, sa::Status status, const Answer<GroupRecord>& answer);
@@ -65,9 +63,7 @@ private:
     std::map<Gid, GroupRecord> broadcast_groups_;
     std::map<std::uint16_t, Partition> partitions_;
     Trigger orphan_timer_;
-    Instant joins_gone_at_;  // no copy of a join that has ended is on its way any more
-    std::multimap<Instant, std::function<void()>> waiting_leaves_;
-    Trigger leave_timer_;
+    LeaveQueue leaves_;
     bool send_only_joins_ = true;
     bool is_asking_capabilities_ = false;
     bool closed_ = false;

@@ -13,6 +13,10 @@ using namespace std::chrono_literals;
 // It grows only against an administrator that denies a membership as soon as it has granted it.
 constexpr BackOff interval{600ms, 2min};
 
+bool includes(JoinState states, JoinState state) {
+    return without(states, state) != states;
+}
+
 }  // namespace
 
 MembershipAudit::MembershipAudit(EventLoop& loop, SaSession& session, std::function<void()> on_loss)
@@ -20,9 +24,10 @@ MembershipAudit::MembershipAudit(EventLoop& loop, SaSession& session, std::funct
     timer_.fire_in(interval.first);
 }
 
-void MembershipAudit::joining(const Gid& mgid, JoinState state) {
+void MembershipAudit::joining(const Gid& mgid, JoinState state, bool is_substitute) {
     Entry& entry = entries_[mgid];
     entry.states = entry.states | state;
+    entry.has_substitute = entry.has_substitute || is_substitute;
     entry.orphaned = without(entry.orphaned, state);
     entry.confirmed.reset();
 }
@@ -39,9 +44,20 @@ void MembershipAudit::not_held(const Gid& mgid, JoinState state) {
     Entry& entry = entries_[mgid];
     entry.states = without(entry.states, state);
     entry.orphaned = without(entry.orphaned, state);
+    entry.has_substitute = entry.has_substitute && state != JoinState::full_member;
     if (entry.states == JoinState::none) {
         entries_.erase(mgid);
     }
+}
+
+bool MembershipAudit::may_hold(const Gid& mgid, JoinState state) const {
+    const auto entry = entries_.find(mgid);
+    return entry != entries_.end() && includes(entry->second.states, state);
+}
+
+bool MembershipAudit::has_substitute(const Gid& mgid) const {
+    const auto entry = entries_.find(mgid);
+    return entry != entries_.end() && entry->second.has_substitute;
 }
 
 void MembershipAudit::orphan(Pkey pkey) {
@@ -52,24 +68,29 @@ void MembershipAudit::orphan(Pkey pkey) {
     }
 }
 
+void MembershipAudit::list_states(const Gid& mgid, const Entry& entry, std::vector<MemberRequest>& list) {
+    for (const JoinState state : {JoinState::send_only_full_member, JoinState::full_member}) {
+        if (includes(entry.states, state)) {
+            list.push_back({.mgid = mgid, .state = state});
+        }
+    }
+}
+
 std::vector<MemberRequest> MembershipAudit::memberships() const {
     std::vector<MemberRequest> result;
     for (const auto& [mgid, entry] : entries_) {
-        for (const JoinState state : {JoinState::send_only_full_member, JoinState::full_member}) {
-            if (without(entry.states, state) != entry.states) {
-                result.push_back({.mgid = mgid, .state = state});
-            }
-        }
+        list_states(mgid, entry, result);
     }
     return result;
 }
 
 std::vector<MemberRequest> MembershipAudit::orphans(Pkey pkey) const {
-    std::vector<MemberRequest> result = memberships();
-    std::erase_if(result, [&](const MemberRequest& membership) {
-        const Entry& entry = entries_.at(membership.mgid);
-        return pkey_in(membership.mgid).partition() != pkey.partition() || entry.orphaned != entry.states;
-    });
+    std::vector<MemberRequest> result;
+    for (const auto& [mgid, entry] : entries_) {
+        if (entry.orphaned == entry.states && pkey_in(mgid).partition() == pkey.partition()) {
+            list_states(mgid, entry, result);
+        }
+    }
     return result;
 }
 

@@ -12,11 +12,15 @@ class MembershipAudit {
 public:
     MembershipAudit(EventLoop& loop, SaSession& session, std::function<void()> on_loss);
 
-    void joining(const Gid& mgid, JoinState state);
+    /// A substitute is a full membership in place of a send-only one.
+    void joining(const Gid& mgid, JoinState state, bool is_substitute);
     void joined(const Gid& mgid, Lid mlid);
     void leaving(const Gid& mgid);
     /// After a leave, or a join that was refused.
     void not_held(const Gid& mgid, JoinState state);
+
+    bool may_hold(const Gid& mgid, JoinState state) const;
+    bool has_substitute(const Gid& mgid) const;
 
     /// The partition's link has gone, so nobody else will give up what it has joined.
     void orphan(Pkey pkey);
@@ -32,8 +36,10 @@ private:
         JoinState orphaned = JoinState::none;
         std::optional<Lid> confirmed;  // absent while a change is under way
         unsigned denials = 0;          // since it was last found
+        bool has_substitute = false;
     };
 
+    static void list_states(const Gid& mgid, const Entry& entry, std::vector<MemberRequest>& list);
     void check_next();
     void on_answer(const Gid& mgid, const Result<Mad>& answer);
 
