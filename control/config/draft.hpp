@@ -48,6 +48,8 @@ struct InterfaceDraft {
     bool is_on(LinkLayer link_layer) const { return is_on_fabric() && port->port.link_layer == link_layer; }
     bool is_on_fabric() const { return port != nullptr && port->type && port->type != PortType::ethernet; }
     bool is_on_link(const IpAddress& address) const { return address.is_link_local() || on_link.find(address); }
+    /// Whether the gateway has it on this interface, or elsewhere in its VRF.
+    bool is_own(const IpAddress& address) const;
 };
 
 struct Draft {
@@ -71,5 +73,10 @@ struct Draft {
     /// What must wait until the whole file has been read.
     std::vector<std::function<void()>> deferred;
 };
+
+inline bool InterfaceDraft::is_own(const IpAddress& address) const {
+    return address == interface.link_local_address ||
+           (is_vrf_known && root.vrfs[interface.vrf].own_addresses.contains(address));
+}
 
 }  // namespace isthmus::config

@@ -17,11 +17,6 @@ struct GroupDraft {
     std::map<Claim, std::string>& claims;  // to the names of groups
 };
 
-std::optional<bool> read_switch(const Value& value) {
-    const auto is_on = as_boolean(value);
-    return is_on ? is_on : value.expected("true or false");
-}
-
 /// Null if there is none, which has been reported.
 const InterfaceDraft* find_interface(const Value& name, const GroupDraft& draft) {
     const auto index = draft.root.interface_names.resolve(name);
@@ -68,8 +63,7 @@ IpAddress default_link_local(std::uint8_t id) {
 }
 
 void claim(const Value& place, const IpAddress& address, const InterfaceDraft& on, GroupDraft& draft) {
-    if (address == on.interface.link_local_address ||
-        (on.is_vrf_known && draft.root.vrfs[on.interface.vrf].own_addresses.contains(address))) {
+    if (on.is_own(address)) {
         place.error("{} is this gateway's own address; a virtual one belongs to neither gateway", to_string(address));
     } else if (on.is_vrf_known) {
         const Claim key{address.is_link_local() ? on.index : on.interface.vrf, address};
@@ -178,11 +172,11 @@ const Keys<GroupDraft, FailoverGroup> failover_group_keys{{
     {"interval", read_interval,
      [](Printer& out, const FailoverGroup& group) { out.put(format_duration(group.election.interval)); }},
     {"preempt",
-     [](const Value& value, GroupDraft& draft) { assign(draft.group.election.preempts, read_switch(value)); },
+     [](const Value& value, GroupDraft& draft) { assign(draft.group.election.preempts, read_boolean(value)); },
      [](Printer& out, const FailoverGroup& group) { out.put_boolean(group.election.preempts); }},
     {"preempt-delay", read_preempt_delay, print_preempt_delay},
     {"virtual-mac",
-     [](const Value& value, GroupDraft& draft) { assign(draft.group.has_virtual_mac, read_switch(value)); },
+     [](const Value& value, GroupDraft& draft) { assign(draft.group.has_virtual_mac, read_boolean(value)); },
      [](Printer& out, const FailoverGroup& group) { out.put_boolean(group.has_virtual_mac); }},
     {"addresses", read_addresses, print_addresses},
     {"track", read_tracked, [](Printer& out, const FailoverGroup& group) { out.list(group.tracked); }},

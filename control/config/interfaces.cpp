@@ -199,10 +199,8 @@ void read_addresses(const Value& value, InterfaceDraft& draft) {
 
 void read_multicast(const Value& value, InterfaceDraft& draft) {
     for (const Value& item : value.items(max_subscriptions)) {
-        const auto group = IpAddress::parse(item.text());
-        if (!group || !group->is_multicast()) {
-            item.expected("an IP multicast group, such as 239.1.2.3 or ff05::3");
-        } else if (check_family(item, *group, draft) && !draft.interface.multicast.insert(*group).second) {
+        const auto group = read_multicast_group(item);
+        if (group && check_family(item, *group, draft) && !draft.interface.multicast.insert(*group).second) {
             item.error("{} is listed twice", to_string(*group));
         }
     }

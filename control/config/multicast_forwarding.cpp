@@ -74,12 +74,10 @@ std::vector<Value> interface_items(const Value& value) {
 // Routes.
 
 void read_group(const Value& value, GroupRouteDraft& draft) {
-    const auto group = IpAddress::parse(value.text());
-    if (!group || !group->is_multicast()) {
-        value.expected("an IP multicast group, such as 239.1.2.3 or ff05::3");
-    } else if (!is_routable_group(*group)) {
+    const auto group = read_multicast_group(value);
+    if (group && !is_routable_group(*group)) {
         value.error("{} is for one link alone, and is never forwarded", to_string(*group));
-    } else {
+    } else if (group) {
         draft.route.group = *group;
         draft.has_group = true;
     }
@@ -198,8 +196,7 @@ void read_max_groups(const Value& value, GroupProxyDraft& draft) {
 }
 
 void read_always_forward(const Value& value, GroupProxyDraft& draft) {
-    const auto is_on = as_boolean(value);
-    assign(draft.proxy.options.always_forwards, is_on ? is_on : value.expected("true or false"));
+    assign(draft.proxy.options.always_forwards, read_boolean(value));
 }
 
 /// A query carries the interval in seconds, and the others in tenths.

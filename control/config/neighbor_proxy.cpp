@@ -40,9 +40,8 @@ void read_listen_for(const Value& value, ProxyDraft& draft) {
 }
 
 void read_answer_gateways(const Value& value, ProxyDraft& draft) {
-    const auto answers = as_boolean(value);
-    assign(draft.proxy.answer_gateways, answers ? answers : value.expected("true or false"));
-    if (answers == true) {
+    assign(draft.proxy.answer_gateways, read_boolean(value));
+    if (draft.proxy.answer_gateways) {
         draft.interface.root.deferred.emplace_back([value, &config = draft.interface.root.config] {
             if (config.failover) {
                 value.error("the gateways of a failover pair would find hosts behind each other, and form a loop");

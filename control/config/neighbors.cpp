@@ -117,8 +117,7 @@ void read_underlay_neighbors(const Value& value, const std::optional<isthmus::Gi
 }
 
 bool check_remote(const Value& place, const IpAddress& address, const InterfaceDraft& draft) {
-    if (address == draft.interface.link_local_address ||
-        (draft.is_vrf_known && draft.root.vrfs[draft.interface.vrf].own_addresses.contains(address))) {
+    if (draft.is_own(address)) {
         place.error("{} is this gateway's own address; give the other node's", to_string(address));
         return false;
     }

@@ -84,10 +84,7 @@ void print_seconds(Printer& out, const RouterAdvertisements& settings) {
 template <bool RouterAdvertisements::* field>
 Key<RouterAdvertisements, RouterAdvertisements> flag(std::string_view name) {
     return {name,
-            [](const Value& value, RouterAdvertisements& settings) {
-                const auto is_on = as_boolean(value);
-                assign(settings.*field, is_on ? is_on : value.expected("true or false"));
-            },
+            [](const Value& value, RouterAdvertisements& settings) { assign(settings.*field, read_boolean(value)); },
             [](Printer& out, const RouterAdvertisements& settings) { out.put_boolean(settings.*field); }};
 }
 

@@ -97,6 +97,11 @@ std::optional<bool> as_boolean(const Value& value) {
     return std::nullopt;
 }
 
+std::optional<bool> read_boolean(const Value& value) {
+    const auto is_on = as_boolean(value);
+    return is_on ? is_on : value.expected("true or false");
+}
+
 std::optional<std::size_t> read_choice(const Value& value, std::initializer_list<std::string_view> words) {
     const auto* found = std::ranges::find(words, lower_case(value.text()));
     if (found == words.end()) {
@@ -139,6 +144,12 @@ std::optional<IpAddress> read_address(const Value& value) {
         return value.expected("a unicast address");
     }
     return address;
+}
+
+std::optional<IpAddress> read_multicast_group(const Value& value) {
+    const auto group = IpAddress::parse(value.text());
+    return group && group->is_multicast() ? group
+                                          : value.expected("an IP multicast group, such as 239.1.2.3 or ff05::3");
 }
 
 std::optional<Prefix> read_host_prefix(const Value& value) {

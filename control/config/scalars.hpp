@@ -15,8 +15,9 @@ std::optional<std::uint32_t> read_number(const Value& value, std::uint32_t least
 std::optional<Duration> read_duration(const Value& value);
 std::string format_duration(Duration duration);
 
-/// Reports nothing: every key that takes a boolean takes other words too.
+/// Reports nothing, for the keys that take other words too.
 std::optional<bool> as_boolean(const Value& value);
+std::optional<bool> read_boolean(const Value& value);
 /// The position among `words` of the one given, in any letter case.
 std::optional<std::size_t> read_choice(const Value& value, std::initializer_list<std::string_view> words);
 
@@ -27,6 +28,7 @@ std::optional<MacAddress> read_mac(const Value& value);
 
 /// Unicast only.
 std::optional<IpAddress> read_address(const Value& value);
+std::optional<IpAddress> read_multicast_group(const Value& value);
 /// One node's address with the length of its subnet. One that no node can have is reported, but still given.
 std::optional<Prefix> read_host_prefix(const Value& value);
 /// A bare address is a network of one. Host bits are reported and cleared.
