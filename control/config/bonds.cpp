@@ -1,8 +1,7 @@
 #include "control/config/bonds.hpp"
 
 #include <algorithm>
-
-#include "control/config/sections.hpp"
+#include <array>
 
 namespace isthmus::config {
 

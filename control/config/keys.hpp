@@ -48,7 +48,7 @@ template <class Draft, class Model>
 struct Key {
     std::string_view name;
     void (*read)(const Value&, Draft&);
-    void (*print)(Printer&, const Model&);  // null: never printed
+    void (*print)(Printer&, const Model&);  // may put nothing, which leaves the key out
 };
 
 template <class Draft, class Model>
@@ -77,10 +77,8 @@ public:
     void print(Printer& out, const Model& model) const {
         out.map([&] {
             for (const auto& key : keys_) {
-                if (key.print != nullptr) {
-                    out.key(key.name);
-                    key.print(out, model);
-                }
+                out.key(key.name);
+                key.print(out, model);
             }
         });
     }

@@ -1,4 +1,5 @@
 // The keys at the top of the file.
+#include "control/config/bonds.hpp"
 #include "control/config/sections.hpp"
 
 namespace isthmus::config {

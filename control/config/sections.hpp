@@ -22,7 +22,6 @@ void read_cpus(const Value& value, Draft& draft);
 void print_cpus(Printer& out, const Config& config);
 
 // ports.cpp
-Refusal bond_refusal();
 Refusal overlay_refusal();
 void read_ports(const Value& value, Draft& draft);
 void print_ports(Printer& out, const Config& config);

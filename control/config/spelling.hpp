@@ -1,4 +1,4 @@
-// The operator's own words: quoting them in messages, and guessing what a wrong one was meant to be.
+// The operator's own words: listing them in messages, and guessing what a wrong one was meant to be.
 #pragma once
 
 #include <optional>
