@@ -53,6 +53,10 @@ void print_columns(const std::vector<Cells>& lines, std::string_view indent) {
 
 }  // namespace
 
+void print_as_json(std::string_view key, const Json& value) {
+    fmt::print("{{\"{}\":{}}}\n", key, value.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
 void print_table(const Json& rows) {
     std::vector<Cells> lines(1);
     for (const auto& [field, value] : rows.front().items()) {
@@ -100,7 +104,7 @@ Exit ask_and_print(const std::string& instance, const Json& request, const std::
         return complain(answer.error().message, Exit::failed);
     }
     if (json) {
-        fmt::print("{{\"{}\":{}}}\n", key, answer->dump());
+        print_as_json(key, *answer);
     } else {
         print(*answer);
     }

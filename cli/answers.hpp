@@ -16,6 +16,8 @@ Result<Json> ask(const std::string& instance, const Json& request, const std::st
 Exit ask_and_print(const std::string& instance, const Json& request, const std::string& key, bool json,
                    const std::function<void(const Json&)>& print);
 
+/// One line: an object whose only member is `key`.
+void print_as_json(std::string_view key, const Json& value);
 void print_table(const Json& rows);
 /// A line for each field that has a value, but for the name.
 void print_fields(const Json& row, std::string_view indent);

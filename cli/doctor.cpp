@@ -105,7 +105,7 @@ Exit doctor(const std::optional<std::string>& config_file, bool suggest, bool js
     const std::vector<Finding> findings = checkup::examine(machine, config ? &plan : nullptr);
     const Json report = checkup::report(machine, findings);
     if (json) {
-        fmt::print("{}\n", Json{{"doctor", report}}.dump(-1, ' ', false, Json::error_handler_t::replace));
+        print_as_json("doctor", report);
     } else {
         print_nodes(report["numa_nodes"]);
         print_pci_devices(report["pci_devices"]);

@@ -233,7 +233,7 @@ Exit probe_with_ping(const PingOptions& options, const std::string& instance, bo
         Json report = run.report();
         report["limit"] = conclusion.limit;
         if (json) {
-            fmt::print("{}\n", Json{{"ping", report}}.dump());
+            print_as_json("ping", report);
         } else {
             print_summary(report);
             fmt::print("{}{}", conclusion.text, conclusion.text.empty() ? "" : "\n");

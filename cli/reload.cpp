@@ -35,7 +35,7 @@ Exit reload(bool dry_run, const std::string& instance, bool json) {
         return complain(report.error().message, Exit::failed);
     }
     if (json) {
-        fmt::print("{{\"reload\":{}}}\n", report->dump());
+        print_as_json("reload", *report);
     } else {
         print_changes(*report);
     }

@@ -69,7 +69,7 @@ Exit probe_with_rping(const RpingOptions& options, const std::string& instance, 
         return complain(report.error().message, Exit::failed);
     }
     if (json) {
-        fmt::print("{}\n", Json{{"rping", *report}}.dump());
+        print_as_json("rping", *report);
     } else if (!report->at("round_trip_us").is_null()) {
         print_report(*report);
     }

@@ -135,10 +135,10 @@ public:
 
     /// False if the output cannot be written.
     bool print(bool json) const {
-        if (json) {
-            const Json line =
-                latest_ ? Json{{"top", to_report(*latest_, span_)}} : Json{{"error", latest_.error().message}};
-            fmt::print("{}\n", line.dump(-1, ' ', false, Json::error_handler_t::replace));
+        if (json && latest_) {
+            print_as_json("top", to_report(*latest_, span_));
+        } else if (json) {
+            print_as_json("error", latest_.error().message);
         } else {
             for (const top::Line& line : draw(std::nullopt)) {
                 fmt::print("{}\n", line.text);
