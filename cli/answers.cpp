@@ -82,6 +82,10 @@ void print_fields(const Json& row, std::string_view indent) {
     print_columns(lines, indent);
 }
 
+Exit flushed(Exit status) {
+    return std::fflush(stdout) == 0 ? status : complain("cannot write to standard output", Exit::failed);
+}
+
 Result<Json> ask(const std::string& instance, const Json& request, const std::string& key) {
     // A reload of a large file may wait for another, and goes on even if we give up. A drain waits for four
     // of VRRP's intervals.
@@ -108,7 +112,7 @@ Exit ask_and_print(const std::string& instance, const Json& request, const std::
     } else {
         print(*answer);
     }
-    return Exit::good;
+    return flushed(Exit::good);
 }
 
 }  // namespace isthmus::cli

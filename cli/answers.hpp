@@ -21,5 +21,7 @@ void print_as_json(std::string_view key, const Json& value);
 void print_table(const Json& rows);
 /// A line for each field that has a value, but for the name.
 void print_fields(const Json& row, std::string_view indent);
+/// Gives `status`, unless what was printed cannot be written.
+Exit flushed(Exit status);
 
 }  // namespace isthmus::cli

@@ -17,11 +17,7 @@ Exit check(const std::string& config_file, bool print) {
     } else {
         std::cout << printable(config_file) << ": ok\n";
     }
-    if (!std::cout.flush()) {
-        std::cerr << "isthmus: cannot write to standard output\n";
-        return Exit::failed;
-    }
-    return Exit::good;
+    return std::cout.flush() ? Exit::good : complain("cannot write to standard output", Exit::failed);
 }
 
 }  // namespace isthmus::cli

@@ -85,10 +85,6 @@ void print_findings(const std::vector<Finding>& findings) {
                std::ranges::count(findings, Status::warning, &Finding::status));
 }
 
-Exit flushed(Exit status) {
-    return std::fflush(stdout) == 0 ? status : complain("cannot write to standard output", Exit::failed);
-}
-
 }  // namespace
 
 Exit doctor(const std::optional<std::string>& config_file, bool suggest, bool json) {
