@@ -64,11 +64,12 @@ Row describe(const Device& device) {
 Row describe(const VerbsPort& port) {
     const VerbsPort::Statistics statistics = port.statistics();
     return {{"driver", port.driver().empty() ? Row() : Row(port.driver())},
-            {"mtu", port.mtu()},
+            {"mtu", nullptr},
             {"rx_queues", statistics.queue_pairs},
             {"tx_queues", statistics.queue_pairs},
             {"adapter",
              {{"guid", to_string(port.guid())},
+              {"ib_mtu", port.mtu()},
               {"shared", port.shares_memberships()},
               {"queue_depth", statistics.queue_depth},
               {"inline_size", statistics.inline_size},
@@ -100,7 +101,7 @@ Row describe(const ReliablePair::Statistics& statistics) {
             {"retransmissions", statistics.retransmissions},
             {"rx_cnps", statistics.rx_cnps},
             {"tx_cnps", statistics.tx_cnps},
-            {"rate_limit_bps", statistics.rate_limit == 0 ? Row() : Row(statistics.rate_limit)}};
+            {"rate_limit_bits_per_second", statistics.rate_limit == 0 ? Row() : Row(statistics.rate_limit)}};
 }
 
 void add_traffic(const std::string& direction, const TrafficTotal& traffic, Row& row) {

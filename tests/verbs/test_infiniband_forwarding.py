@@ -23,7 +23,7 @@ def test_port_is_as_the_manager_set_it_up(ib):
     assert (port["ib_mtu"], port["rate_gbps"], port["pkeys"]) == (2048, 10, [key for key in told.pkeys if key])
     row = ib.port()
     assert (row["type"], row["link"], row["link_layer"]) == ("verbs", "up", "InfiniBand")
-    assert int(row["adapter"]["guid"], 16) == told.guid
+    assert (int(row["adapter"]["guid"], 16), row["adapter"]["ib_mtu"], row["mtu"]) == (told.guid, 2048, None)
     qpns, in_use = set(ib.adapter.user_qpns()), {ib.interface(link)["qpn"] for link in IPOIB_LINKS}
     assert in_use <= qpns and (len(in_use), len(qpns - in_use)) == (len(IPOIB_LINKS), SPARE_INTERFACES)
     assert [ib.interface(link)["mtu"] for link in IPOIB_LINKS] == [link.mtu for link in IPOIB_LINKS]
