@@ -14,6 +14,8 @@ endforeach
 
 # Each bug is a patch to one source, which is linked in front of the sound one. The simulation must name its effect.
 planted_bugs = {
+  'forgotten-substitute': ['control/infiniband/membership_audit.cpp', 'no rest .* is in '],
+  'hasty-leave': ['control/infiniband/leave_queue.cpp', 'no rest .* is in '],
   'leaked-buffer': ['dataplane/reliable/connection_set.cpp', 'no rest .* [1-9][0-9]* buffers'],
   'leaked-membership': ['lib/ipoib/memberships.cpp', 'no rest .* is in '],
   'skipped-packet': ['lib/rc/responder.cpp', 'a connection delivers its message .* in place of'],

@@ -25,6 +25,7 @@ private:
     void change_weather();
     void upset_manager();
     void upset_node(NodeId node);
+    void change_mind_unheard(NodeId node);
     void restart(NodeId node);
     void await_stop(NodeId node, Instant deadline);
 
@@ -110,6 +111,9 @@ void Storm::upset_manager() {
         if (kind != 0) {
             world_.manager.restart(kind == 3);
         }
+        if (kind == 3) {
+            world_.manager.has_send_only_joins = time_.chance(60);
+        }
         if (kind == 2) {
             world_.manager.ask_to_register();
         }
@@ -120,7 +124,7 @@ void Storm::upset_manager() {
 void Storm::upset_node(NodeId node) {
     Node& victim = world_.nodes[node];
     const auto note = [&](std::string_view what) { trace(fmt::format("node {} {}", node, what)); };
-    switch (time_.below(11)) {
+    switch (time_.below(12)) {
     case 0:
         note("crashes");
         restart(node);
@@ -161,6 +165,10 @@ void Storm::upset_node(NodeId node) {
         victim.machine->stall_workers(true);
         mend_later(node, [&victim] { victim.machine->stall_workers(false); });
         break;
+    case 8:
+        note("has its workers held up, while it listens or stops listening for a moment");
+        change_mind_unheard(node);
+        break;
     default:
         victim.plan.redraw_one(world_.fabric);
         note(fmt::format("is reloaded: interfaces {}, QPN {}, second partition {}, listens {}",
@@ -168,6 +176,17 @@ void Storm::upset_node(NodeId node) {
                          victim.plan.listens));
         world_.reload(node);
     }
+}
+
+// Every copy of a join, and of the leave after it, reaches the wire at once.
+void Storm::change_mind_unheard(NodeId node) {
+    Node& victim = world_.nodes[node];
+    victim.machine->stall_workers(true);
+    for (int turn = 0; turn < 2; ++turn) {
+        victim.plan.listens = !victim.plan.listens;
+        world_.reload(node);
+    }
+    mend_later(node, [&victim] { victim.machine->stall_workers(false); });
 }
 
 void Storm::restart(NodeId node) {

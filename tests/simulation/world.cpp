@@ -31,6 +31,7 @@ void World::start(NodeId node) {
         ledger.audit(node, machine, nodes[node].account, of_workers);
     };
     nodes[node].account = {};
+    ++nodes[node].starts;
     nodes[node].plan.has_interfaces = true;  // or it would set nothing aside for connections
     // In a large fabric the workers sleep longer, and so take the broadcasts of many nodes at a time.
     nodes[node].machine = std::make_unique<Machine>(Machine::Settings{
@@ -129,11 +130,12 @@ void World::cross_ethernet(NodeId from, const Frame& frame) {
     });
 }
 
+// A port takes longer to come back than a request takes to arrive, so none reaches the manager from an earlier life.
 void World::ask_manager(NodeId from, const Frame& frame) {
-    carry_from(from, frame, [this, from, frame] {
+    carry_from(from, frame, [this, from, frame, starts = nodes[from].starts] {
         const Lrh& lrh = *header_at<Lrh>(*frame.bytes, sizeof(EthernetHeader));
         if (timeline().now() >= manager_absent_until && lrh.destination() == manager.lid() &&
-            lrh.source() == manager.lid_of(from)) {
+            lrh.source() == manager.lid_of(from) && starts == nodes[from].starts) {
             const Mad& request = *mad_in(*frame.bytes);
             const Mad verdict = manager.answer(from, request);
             trace_membership(from, request, verdict);

@@ -18,6 +18,7 @@ struct Node {
     NodePlan plan;
     std::unique_ptr<Machine> machine;  // null while it is off
     Ledger::Account account;
+    unsigned starts = 0;
     bool has_link = true;
     bool is_cut_off = false;  // its frames are lost both ways, though the link stays up
 };
