@@ -26,8 +26,9 @@ Result<std::unique_ptr<Fabric>> Fabric::open(const Services& services, const con
                                              std::function<void()> on_loss) {
     std::unique_ptr<Fabric> fabric{new Fabric{services, configured, port}};
     if (port.is_infiniband()) {
-        fabric->administrator_ = std::make_shared<FabricAdministrator>(services, configured.name, *port.fabric,
-                                                                       port.gids.front(), std::move(on_loss));
+        Reclaimer* const workers = port.verbs == nullptr ? &services.tables.reclaimer : nullptr;
+        fabric->administrator_ = std::make_shared<FabricAdministrator>(
+            services.loop, workers, configured.name, *port.fabric, port.gids.front(), std::move(on_loss));
     } else if (port.verbs != nullptr) {
         auto underlay = KernelUnderlay::open(services.loop, configured.name, *port.verbs);
         if (!underlay) {

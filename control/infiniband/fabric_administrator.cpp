@@ -21,9 +21,9 @@ MemberRequest as_full_member(MemberRequest request) {
 
 }  // namespace
 
-FabricAdministrator::FabricAdministrator(const Services& services, const std::string& port_name, FabricPort& port,
-                                         GidIndex entry, std::function<void()> on_loss)
-    : loop_(services.loop),
+FabricAdministrator::FabricAdministrator(EventLoop& loop, Reclaimer* workers, const std::string& port_name,
+                                         FabricPort& port, GidIndex entry, std::function<void()> on_loss)
+    : loop_(loop),
       port_(port),
       on_loss_(std::move(on_loss)),
       session_(loop_, port_name, port, entry, [this] { recover(); }),
@@ -35,7 +35,7 @@ FabricAdministrator::FabricAdministrator(const Services& services, const std::st
                  recover();
              }),
       orphan_timer_(loop_, [this] { retry_orphans(); }),
-      leaves_(loop_, services.tables.reclaimer) {}
+      leaves_(loop_, workers) {}
 
 void FabricAdministrator::query_path(const PathQuery& query, Answer<PathRecord> answer) {
     if (const Result<> usable = check_usable(query.pkey); !usable) {
@@ -98,15 +98,17 @@ void FabricAdministrator::join(const MemberRequest& request, Answer<GroupRecord>
         return;
     }
     const MemberRequest asked = send_only_joins_ ? request : as_full_member(request);
-    audit_.joining(asked.mgid, asked.state, asked.state != request.state);
+    const bool is_substitute = asked.state != request.state;
+    audit_.joining(asked.mgid, asked.state, is_substitute);
     session_.ask(sa::join(session_.port().gid, asked, model), urgent,
-                 [this, asked, answer = counted(asked, std::move(answer))](const Result<Mad>& mad) {
+                 [this, asked, is_substitute, answer = counted(asked, std::move(answer))](const Result<Mad>& mad) {
                      leaves_.on_join_ended();
                      if (!mad) {
                          answer(failure_of(mad));
                      } else if (sa::status_of(*mad) == sa::Status::good) {
                          on_joined(asked, *mad, answer);
                      } else {
+                         audit_.refused(asked.mgid, asked.state, is_substitute);
                          on_refused(asked, sa::status_of(*mad), answer);
                      }
                  });
@@ -245,7 +247,6 @@ void FabricAdministrator::on_joined(const MemberRequest& request, const Mad& mad
 // One status stands for many causes, so a look at the group has to tell them apart.
 void FabricAdministrator::on_refused(const MemberRequest& request, sa::Status status,
                                      const Answer<GroupRecord>& answer) {
-    audit_.not_held(request.mgid, request.state);
     if (request.state == JoinState::send_only_full_member && !is_asking_capabilities_) {
         ask_capabilities();  // the last answer may have been lost, or another manager's
     }

@@ -10,8 +10,9 @@ namespace isthmus {
 class FabricAdministrator final : public SubnetAdministrator {
 public:
     /// `on_loss` is called when the administrator may have forgotten the port, though the port has noticed nothing.
-    FabricAdministrator(const Services& services, const std::string& port_name, FabricPort& port, GidIndex entry,
-                        std::function<void()> on_loss);
+    /// `workers` is as for LeaveQueue.
+    FabricAdministrator(EventLoop& loop, Reclaimer* workers, const std::string& port_name, FabricPort& port,
+                        GidIndex entry, std::function<void()> on_loss);
 
     void query_path(const PathQuery& query, Answer<PathRecord> answer) override;
     void query_group(const MemberRequest& request, Answer<GroupRecord> answer) override;

@@ -7,8 +7,7 @@ constexpr Duration join_lifetime = std::chrono::milliseconds{250};  // in the fa
 
 }  // namespace
 
-LeaveQueue::LeaveQueue(EventLoop& loop, Reclaimer& reclaimer)
-    : reclaimer_(reclaimer), timer_(loop, [this] { send_due(); }) {}
+LeaveQueue::LeaveQueue(EventLoop& loop, Reclaimer* workers) : workers_(workers), timer_(loop, [this] { send_due(); }) {}
 
 // A worker that is held up may still have copies of the join, whose time in the fabric has not begun.
 void LeaveQueue::on_join_ended() {
@@ -25,10 +24,10 @@ void LeaveQueue::add(std::function<void()> send) {
 }
 
 void LeaveQueue::after_queued_sends(std::function<void()> action) {
-    if (is_hurried_) {
+    if (workers_ == nullptr) {
         action();
     } else {
-        reclaimer_.then(lifetime_.guard(std::move(action)));
+        workers_->then(lifetime_.guard(std::move(action)));
     }
 }
 

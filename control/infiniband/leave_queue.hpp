@@ -13,12 +13,13 @@ namespace isthmus {
 
 class LeaveQueue {
 public:
-    LeaveQueue(EventLoop& loop, Reclaimer& reclaimer);
+    /// `workers` is null for a port whose requests pass no worker.
+    LeaveQueue(EventLoop& loop, Reclaimer* workers);
 
     void on_join_ended();
     void add(std::function<void()> send);
     /// For a stop: later leaves do not wait for the workers, as one of their send queues may have stalled for good.
-    void hurry() { is_hurried_ = true; }
+    void hurry() { workers_ = nullptr; }
 
 private:
     struct Leave {
@@ -29,11 +30,10 @@ private:
     void after_queued_sends(std::function<void()> action);
     void send_due();
 
-    Reclaimer& reclaimer_;
+    Reclaimer* workers_;
     Instant joins_gone_at_;
     std::deque<Leave> waiting_;
     Trigger timer_;
-    bool is_hurried_ = false;
     Lifetime lifetime_;
 };
 

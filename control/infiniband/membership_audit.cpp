@@ -36,6 +36,13 @@ void MembershipAudit::joined(const Gid& mgid, Lid mlid) {
     entries_[mgid].confirmed = mlid;
 }
 
+// A subscription's refusal says nothing of a substitute that was granted before it.
+void MembershipAudit::refused(const Gid& mgid, JoinState state, bool is_substitute) {
+    if (is_substitute || state != JoinState::full_member || !has_substitute(mgid)) {
+        not_held(mgid, state);
+    }
+}
+
 void MembershipAudit::leaving(const Gid& mgid) {
     entries_[mgid].confirmed.reset();
 }

@@ -15,8 +15,8 @@ public:
     /// A substitute is a full membership in place of a send-only one.
     void joining(const Gid& mgid, JoinState state, bool is_substitute);
     void joined(const Gid& mgid, Lid mlid);
+    void refused(const Gid& mgid, JoinState state, bool is_substitute);
     void leaving(const Gid& mgid);
-    /// After a leave, or a join that was refused.
     void not_held(const Gid& mgid, JoinState state);
 
     bool may_hold(const Gid& mgid, JoinState state) const;
