@@ -20,9 +20,10 @@ private:
     /// Most are short, and some outlast the protocols' patience.
     Duration outage() { return time_.up_to(time_.chance(30) ? Duration{4s} : 300ms); }
     /// Nothing else is done to the node until then.
-    void mend_later(NodeId node, std::function<void()> mend);
+    void mend_later(NodeId node, std::function<void()> mend, Duration least = {});
     void send_burst();
     void change_weather();
+    void set_weather(const Weather& weather);
     void upset_manager();
     void upset_node(NodeId node);
     void change_mind_unheard(NodeId node);
@@ -62,6 +63,7 @@ unsigned Storm::run() {
     world_.weather = {};
     while (!upset_.empty() || time_.now() < world_.manager_absent_until) {
         time_.run_for(storm_tick);
+        world_.weather = {};
     }
     for (NodeId node = 0; node < world_.nodes.size(); ++node) {
         if (!std::exchange(world_.nodes[node].plan.has_interfaces, true)) {
@@ -71,9 +73,9 @@ unsigned Storm::run() {
     return faults;
 }
 
-void Storm::mend_later(NodeId node, std::function<void()> mend) {
+void Storm::mend_later(NodeId node, std::function<void()> mend, Duration least) {
     upset_.insert(node);
-    time_.after(outage(), [this, node, mend = std::move(mend)] {
+    time_.after(least + outage(), [this, node, mend = std::move(mend)] {
         trace(fmt::format("node {} is mended", node));
         upset_.erase(node);
         mend();
@@ -93,7 +95,11 @@ void Storm::send_burst() {
 
 void Storm::change_weather() {
     const auto share = [&](unsigned most) { return time_.chance(70) ? static_cast<unsigned>(time_.below(most)) : 0; };
-    Weather& weather = world_.weather = {share(35), share(20), share(50), time_.up_to(time_.chance(20) ? 200ms : 2ms)};
+    set_weather({share(35), share(20), share(50), time_.up_to(time_.chance(20) ? 200ms : 2ms)});
+}
+
+void Storm::set_weather(const Weather& weather) {
+    world_.weather = weather;
     trace(fmt::format("loss {}%, duplication {}%, {}% late by up to {} us", weather.loss, weather.duplication,
                       weather.lateness, weather.longest_delay / 1us));
 }
@@ -178,7 +184,7 @@ void Storm::upset_node(NodeId node) {
     }
 }
 
-// Every copy of a join, and of the leave after it, reaches the wire at once.
+// Every copy of a join, and of the leave after it, reaches the wire at once, and is shuffled there.
 void Storm::change_mind_unheard(NodeId node) {
     Node& victim = world_.nodes[node];
     victim.machine->stall_workers(true);
@@ -186,7 +192,11 @@ void Storm::change_mind_unheard(NodeId node) {
         victim.plan.listens = !victim.plan.listens;
         world_.reload(node);
     }
-    mend_later(node, [&victim] { victim.machine->stall_workers(false); });
+    const auto resume = [this, &victim] {
+        set_weather({.lateness = 50, .longest_delay = 2ms});
+        victim.machine->stall_workers(false);
+    };
+    mend_later(node, resume, 2s);  // about when the join is given up
 }
 
 void Storm::restart(NodeId node) {

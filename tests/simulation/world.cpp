@@ -130,13 +130,14 @@ void World::cross_ethernet(NodeId from, const Frame& frame) {
     });
 }
 
-// A port takes longer to come back than a request takes to arrive, so none reaches the manager from an earlier life.
+// A gateway cannot know what an earlier one joined, so here a join does not outlive its gateway. A leave may.
 void World::ask_manager(NodeId from, const Frame& frame) {
     carry_from(from, frame, [this, from, frame, starts = nodes[from].starts] {
         const Lrh& lrh = *header_at<Lrh>(*frame.bytes, sizeof(EthernetHeader));
+        const Mad& request = *mad_in(*frame.bytes);
         if (timeline().now() >= manager_absent_until && lrh.destination() == manager.lid() &&
-            lrh.source() == manager.lid_of(from) && starts == nodes[from].starts) {
-            const Mad& request = *mad_in(*frame.bytes);
+            lrh.source() == manager.lid_of(from) &&
+            (starts == nodes[from].starts || !SubnetManager::is_join(request))) {
             const Mad verdict = manager.answer(from, request);
             trace_membership(from, request, verdict);
             const Frame answer = as_frame(manager.answer_frame(from, verdict));

@@ -89,13 +89,16 @@ Mad SubnetManager::answer(PortId port, const Mad& request) {
     return answer;
 }
 
+bool SubnetManager::is_join(const Mad& request) {
+    return request.method == method_set;
+}
+
 std::optional<std::string> SubnetManager::describe_change(const Mad& request) {
     if (request.method == method_get) {
         return std::nullopt;
     }
     const Bytes record = std::span{request.data}.subspan(32);
-    return fmt::format("{} {} as a {} member", request.method == method_set ? "join" : "leave",
-                       to_string(load<Gid>(record.data())),
+    return fmt::format("{} {} as a {} member", is_join(request) ? "join" : "leave", to_string(load<Gid>(record.data())),
                        (record[member_state] & 0xf) == full_member ? "full" : "send-only");
 }
 

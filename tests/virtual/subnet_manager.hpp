@@ -31,6 +31,7 @@ public:
     Buffer status_frame(PortId port) const;
     Mad answer(PortId port, const Mad& request);
     Buffer answer_frame(PortId port, const Mad& answer) const;
+    static bool is_join(const Mad& request);
     /// Of a join or a leave.
     static std::optional<std::string> describe_change(const Mad& request);
 
