@@ -33,6 +33,7 @@ dataplane = declare_dependency(
       'fabric/datagram_receive.cpp',
       'fabric/datagram_send.cpp',
       'fabric/familiar_datagrams.cpp',
+      'fabric/group_attachments.cpp',
       'fabric/ib_lab_port.cpp',
       'fabric/port_events.cpp',
       'fabric/roce_port.cpp',

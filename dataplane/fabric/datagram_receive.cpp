@@ -20,9 +20,14 @@ struct Datagram {
 /// The checks and the delivery of one burst.
 class Intake {
 public:
-    Intake(Worker& worker, const TransportState& state, ReliableService& reliable, LinkLayer link_layer,
-           Burst<Completion>& completions)
-        : worker_(worker), state_(state), reliable_(reliable), link_layer_(link_layer), completions_(completions) {}
+    Intake(Worker& worker, const TransportState& state, const GroupAttachments& attachments, ReliableService& reliable,
+           LinkLayer link_layer, Burst<Completion>& completions)
+        : worker_(worker),
+          state_(state),
+          attachments_(attachments),
+          reliable_(reliable),
+          link_layer_(link_layer),
+          completions_(completions) {}
 
     const std::optional<Precedent>& precedent() const { return precedent_; }
 
@@ -161,8 +166,8 @@ private:
     }
 
     [[gnu::cold]] std::optional<Drop> take_multicast(const Arrival& arrival) {
-        const std::span candidates = state_.attachments_to(arrival.destination.gid);
-        if (std::ranges::count(candidates, arrival.destination, &TransportState::Attachment::group) == 0) {
+        const std::span candidates = attachments_.members_of(arrival.destination.gid);
+        if (std::ranges::count(candidates, arrival.destination, &GroupAttachments::Member::group) == 0) {
             return Drop::group_not_attached;
         }
         const Datagram* datagram = nullptr;
@@ -173,10 +178,11 @@ private:
             return Drop::unknown_qp;
         }
         Copies copies{arrival, *datagram, Drop::group_not_attached};
-        for (const TransportState::Attachment& attachment : candidates) {
-            if (attachment.group == arrival.destination) {
-                offer(copies, *state_.receiver(attachment.qpn),
-                      {attachment.entry, *state_.gids.find(attachment.entry)});
+        for (const GroupAttachments::Member& member : candidates) {
+            const Receiver* const receiver = state_.receiver(member.qpn);
+            const GidEntry* const entry = state_.gids.find(member.entry);
+            if (member.group == arrival.destination && receiver != nullptr && entry != nullptr) {
+                offer(copies, *receiver, {member.entry, *entry});
             }
         }
         return finish(copies);
@@ -216,9 +222,10 @@ private:
         if (copies.datagram.deth.source() != receiver.qpn) {
             return false;
         }
-        return std::ranges::any_of(state_.attachments_to(copies.arrival.destination.gid), [&](const auto& attachment) {
-            return attachment.qpn == receiver.qpn && attachment.group == copies.arrival.destination &&
-                   state_.gids.find(attachment.entry)->key.gid == copies.arrival.source;
+        return std::ranges::any_of(attachments_.members_of(copies.arrival.destination.gid), [&](const auto& member) {
+            const GidEntry* const entry = state_.gids.find(member.entry);
+            return member.qpn == receiver.qpn && member.group == copies.arrival.destination && entry != nullptr &&
+                   entry->key.gid == copies.arrival.source;
         });
     }
 
@@ -249,6 +256,7 @@ private:
 
     Worker& worker_;
     const TransportState& state_;
+    const GroupAttachments& attachments_;
     ReliableService& reliable_;
     LinkLayer link_layer_;
     Burst<Completion>& completions_;
@@ -272,7 +280,7 @@ void SoftTransport::poll(Worker& worker, Burst<Completion>& completions) {
 std::optional<Precedent> SoftTransport::receive(Worker& worker, const TransportState& state,
                                                 std::span<const Arrival> arrivals, std::size_t behind,
                                                 Burst<Completion>& completions) const {
-    Intake intake{worker, state, *reliable_, link_layer(), completions};
+    Intake intake{worker, state, attachments_, *reliable_, link_layer(), completions};
     behind += arrivals.size();
     for (const Arrival& arrival : arrivals) {
         if (const auto fault = intake.take(arrival, --behind)) {

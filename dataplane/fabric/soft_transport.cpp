@@ -10,7 +10,6 @@ namespace isthmus {
 namespace {
 
 using Receiver = TransportState::Receiver;
-using Attachment = TransportState::Attachment;
 
 constexpr Qpn first_free_qpn{0x100};
 
@@ -23,9 +22,11 @@ public:
     SoftQueuePair& operator=(const SoftQueuePair&) = delete;
 
     ~SoftQueuePair() override {
+        for (const Gid& group : groups_) {
+            transport_.attachments_.detach_all(group, qpn_);
+        }
         transport_.change([&](TransportState& state) {
             std::erase_if(state.receivers, [&](const Receiver& receiver) { return receiver.qpn == qpn_; });
-            std::erase_if(state.attachments, [&](const Attachment& attachment) { return attachment.qpn == qpn_; });
         });
     }
 
@@ -60,33 +61,30 @@ public:
         if (entry == nullptr) {
             return fail("GID entry {} has been removed", group.entry.slot());
         }
-        const Attachment attachment{transport_.group_key(entry->key, group), qpn_, group.entry};
-        transport_.change([&](TransportState& state) {
-            auto& all = state.attachments;
-            all.insert(std::ranges::upper_bound(all, attachment.order(), {}, &Attachment::order), attachment);
-        });
+        transport_.attachments_.attach({transport_.group_key(entry->key, group), qpn_, group.entry});
+        groups_.insert(group.gid);
         return {};
     }
 
     void detach(const AddressVector& group) override {
-        transport_.change([&](TransportState& state) {
-            const auto found =
-                std::ranges::find(state.attachments, std::tie(group.gid, qpn_, group.entry), &Attachment::order);
-            if (found != state.attachments.end()) {
-                state.attachments.erase(found);
-            }
-        });
+        transport_.attachments_.detach(group.gid, qpn_, group.entry);
+        if (std::ranges::count(transport_.attachments_.members_of(group.gid), qpn_, &GroupAttachments::Member::qpn) ==
+            0) {
+            groups_.erase(group.gid);
+        }
     }
 
 private:
     SoftTransport& transport_;
     const Qpn qpn_;
+    std::set<Gid> groups_;
 };
 
 SoftTransport::SoftTransport(const Device& device, Reclaimer& reclaimer, Channel& channel,
                              const ReliableSettings& reliable)
     : reclaimer_(reclaimer),
       channel_(channel),
+      attachments_(reclaimer),
       sequences_(device.settings().worker_count),
       reliable_(std::make_unique<ReliableService>(
           ReliableService::Surroundings{*this, reclaimer, channel, device.pool().get(), device.settings().workers,
@@ -167,6 +165,7 @@ Result<GidIndex> SoftTransport::add_gid(const GidEntry& entry) {
 }
 
 void SoftTransport::remove_gid(GidIndex index) {
+    attachments_.detach_all(index);
     change([&](TransportState& state) {
         if (!state.gids.remove(index)) {
             return;
@@ -174,7 +173,6 @@ void SoftTransport::remove_gid(GidIndex index) {
         for (Receiver& receiver : state.receivers) {
             receiver.accepts.reset(index.slot());
         }
-        std::erase_if(state.attachments, [&](const Attachment& attachment) { return attachment.entry == index; });
     });
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dataplane/fabric/fabric_port.hpp"
+#include "dataplane/fabric/group_attachments.hpp"
 #include "dataplane/fabric/reliable_settings.hpp"
 #include "dataplane/fabric/transport_state.hpp"
 #include "dataplane/tables/reclaimer.hpp"
@@ -97,6 +98,7 @@ private:
     Reclaimer& reclaimer_;
     Channel& channel_;
     Published<TransportState> state_;
+    GroupAttachments attachments_;
     std::vector<Sequence> sequences_;  // by worker
     std::unique_ptr<ReliableService> reliable_;
 };

@@ -1,10 +1,9 @@
-// All that decides where a packet on a software port belongs. It is replaced as a whole, so a worker never sees a
-// queue pair or an attachment whose GID entry is gone.
+// Where a unicast packet on a software port belongs. It is replaced as a whole, so a worker never sees a queue pair
+// whose GID entry is gone.
 #pragma once
 
 #include <algorithm>
 #include <bitset>
-#include <tuple>
 
 #include <isthmus/gid_table.hpp>
 
@@ -20,18 +19,9 @@ struct TransportState {
         std::bitset<GidTable::capacity> accepts;  // by slot
     };
 
-    struct Attachment {
-        GidKey group;  // with the VLAN and version of the entry
-        Qpn qpn;
-        GidIndex entry;
-
-        auto order() const { return std::tie(group.gid, qpn, entry); }
-    };
-
     std::uint64_t version = 0;  // how many came before it
     GidTable gids;
-    std::vector<Receiver> receivers;      // by QPN
-    std::vector<Attachment> attachments;  // by order()
+    std::vector<Receiver> receivers;  // by QPN
 
     const Receiver* receiver(Qpn qpn) const {
         const auto found = std::ranges::lower_bound(receivers, qpn, {}, &Receiver::qpn);
@@ -50,11 +40,6 @@ struct TransportState {
             return own.accepts.any() && own.pkey.partition() == pkey.partition();
         });
         return found == receivers.end() ? std::nullopt : std::optional{found->pkey};
-    }
-
-    /// In every VLAN and version.
-    std::span<const Attachment> attachments_to(const Gid& group) const {
-        return std::ranges::equal_range(attachments, group, {}, [](const Attachment& a) { return a.group.gid; });
     }
 };
 

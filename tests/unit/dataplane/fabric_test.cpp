@@ -91,6 +91,20 @@ TEST_F(Fabric, EachAttachedQueuePairGetsOneCopyWithinItsVlan) {
     EXPECT_EQ(dataplane.dropped(Drop::group_not_attached), 1U);
 }
 
+TEST_F(Fabric, AQueuePairWithAnOldNumberInheritsNoGroup) {
+    const GidKey group{gid("239.192.0.1"), multicast_mac(ip("239.192.0.1"))};
+    const AddressVector address{.entry = main_index, .gid = group.gid, .mac = group.mac};
+    auto member = queue_pair_on(2, {main_index});
+    const Qpn qpn = member->qpn();
+    ASSERT_TRUE(member->attach(address));
+    ASSERT_TRUE(member->attach(address));
+    member->detach(address);
+    member.reset();
+    member = queue_pair_on(3, {main_index});
+    ASSERT_EQ(member->qpn(), qpn);
+    EXPECT_THAT(receive(group, multicast_qpn), IsEmpty());
+}
+
 TEST_F(Fabric, AnEntryInAReusedSlotInheritsNothing) {
     add_fabric_host(2);
     roce.remove_gid(main_index);

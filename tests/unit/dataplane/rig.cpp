@@ -3,6 +3,8 @@
 #include <rte_eth_ring.h>
 #include <sched.h>
 
+#include <thread>
+
 #include <isthmus/icrc.hpp>
 
 #include "dataplane/dpdk/eal.hpp"
@@ -67,6 +69,17 @@ rte_ring* create_ring() {
 
 std::size_t heap_allocations() {
     return allocations;
+}
+
+bool comes_true(const std::function<bool()>& condition, const std::function<void()>& meanwhile) {
+    for (const Instant limit = std::chrono::steady_clock::now() + std::chrono::minutes{1}; !condition();) {
+        if (std::chrono::steady_clock::now() > limit) {
+            return false;
+        }
+        meanwhile();
+        std::this_thread::yield();
+    }
+    return true;
 }
 
 Wire::Wire(Dataplane& dataplane, MacAddress mac, std::vector<std::size_t> workers)

@@ -14,6 +14,9 @@ namespace isthmus::test {
 /// Of the calling thread, so far.
 std::size_t heap_allocations();
 
+/// Within a minute of real time.
+bool comes_true(const std::function<bool()>& condition, const std::function<void()>& meanwhile);
+
 /// The far end of a port with one queue.
 class Wire {
 public:

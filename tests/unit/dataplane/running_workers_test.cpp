@@ -8,11 +8,8 @@ namespace isthmus::test::running_workers_test {
 namespace {
 
 void wait_until(const std::function<bool()>& condition) {
-    for (const Instant limit = std::chrono::steady_clock::now() + std::chrono::minutes{1}; !condition();) {
-        if (std::chrono::steady_clock::now() > limit) {
-            throw std::runtime_error{"a condition has not come true"};
-        }
-        std::this_thread::yield();
+    if (!comes_true(condition, [] {})) {
+        throw std::runtime_error{"a condition has not come true"};
     }
 }
 
@@ -86,6 +83,37 @@ TEST_F(RunningWorkers, CapturesAndBindingsChangeUnderAFlow) {
         wait_until([&] { return sent - (forwarded += fabric.take_mbufs().size()) < 256; });
     }
     wait_until([&] { return (forwarded += fabric.take_mbufs().size()) == sent; });
+}
+
+// A worker may hold an attachment that is newer or older than its queue pairs and its GID entries.
+TEST_F(RunningWorkers, AttachmentsComeAndGoUnderMulticast) {
+    const GidKey group{gid("239.192.0.1"), multicast_mac(ip("239.192.0.1")), VlanId{7}};
+    const Buffer multicast = from_fabric(group, multicast_qpn, with_ipoib_header(Buffer(28)));
+    GidEntry tagged = main;
+    tagged.key.vlan = group.vlan;
+    std::uint64_t sent = 0;
+    // The second is the verdict of a worker that has the attachment, and the queue pair as it was before its keys.
+    const auto refused = [&] {
+        return dataplane.dropped(Drop::group_not_attached) + dataplane.dropped(Drop::gid_not_accepted);
+    };
+    const auto keep_sending = [&] {
+        sent += fabric.inject(multicast) != nullptr ? 1 : 0;
+        reclaimer.collect();
+    };
+    dataplane.start();
+    for (unsigned round = 0; round < 200; ++round) {
+        const GidIndex entry = roce.add_gid(tagged).value();
+        auto member = roce.create_queue_pair(static_cast<std::uint32_t>(ib0), std::nullopt).value();
+        ASSERT_TRUE(member->configure({default_pkey, {1}, 2048, {entry}}));
+        ASSERT_TRUE(member->attach({.entry = entry, .gid = group.gid, .mac = group.mac}));
+        const std::uint64_t offered = dataplane.dropped(Drop::bad_qkey);
+        wait_until([&] { return keep_sending(), dataplane.dropped(Drop::bad_qkey) > offered; });
+        if (round % 2 == 0) {
+            member.reset();
+        }
+        roce.remove_gid(entry);
+    }
+    wait_until([&] { return refused() + dataplane.dropped(Drop::bad_qkey) == sent; });
 }
 
 using RunningOnAnAdapter = VerbsRig;

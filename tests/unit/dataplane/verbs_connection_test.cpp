@@ -1,4 +1,6 @@
 // A verbs port's reliable connections, on the stand-in adapter.
+#include <thread>
+
 #include "tests/unit/dataplane/verbs_rig.hpp"
 
 namespace isthmus::test {

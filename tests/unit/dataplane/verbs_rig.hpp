@@ -1,8 +1,6 @@
 // The rig, with its IPoIB interface on a verbs port of the stand-in adapter.
 #pragma once
 
-#include <thread>
-
 #include "dataplane/verbs/verbs_port.hpp"
 #include "dataplane/worker/worker.hpp"
 #include "tests/unit/dataplane/rig.hpp"
@@ -77,15 +75,10 @@ protected:
         return events;
     }
     bool step_until(const std::function<bool()>& condition) {
-        for (const Instant limit = std::chrono::steady_clock::now() + std::chrono::minutes{1}; !condition();) {
-            if (std::chrono::steady_clock::now() > limit) {
-                return false;
-            }
+        return comes_true(condition, [this] {
             run();
             supervise();
-            std::this_thread::yield();
-        }
-        return true;
+        });
     }
 
     AddressVector peer_address() {
