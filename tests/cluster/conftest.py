@@ -9,6 +9,7 @@ sys.path += [str(ROOT / "lab"), *(str(ROOT / "tests" / suite) for suite in ("sys
 pytest.register_assert_rewrite("harness", "cluster", "linux_site", "proxy_site", "scripted_host")
 
 from harness.environment import require_root, require_tool  # noqa: E402
+from harness.packets import VERSIONS  # noqa: E402
 from harness.plugin import *  # noqa: E402, F401, F403
 
 
@@ -17,3 +18,8 @@ def lab_tools():
     require_root()
     for tool in "ip", "ibsim", "opensm", "saquery", "qemu-system-x86_64":
         require_tool(tool)
+
+
+@pytest.fixture(params=VERSIONS)
+def version(request):
+    return request.param

@@ -8,7 +8,7 @@ from scapy.layers.inet6 import ICMPv6MLDMultAddrRec, ICMPv6MLQuery2, ICMPv6MLRep
 
 from clients import scrape
 from harness import packets, probes
-from harness.packets import ALL_NODES, BROADCAST, VERSIONS, IcmpError, solicited_node
+from harness.packets import ALL_NODES, BROADCAST, IcmpError, solicited_node
 from harness.roce import mgid
 from harness.waiting import wait_for_value, wait_until
 from harness.wire import octets
@@ -17,11 +17,6 @@ from proxy_site import (MARK, PATIENT, SIDES, announces, assert_no_answer, expec
 
 BOTH_WAYS = [("ethernet", "ipoib"), ("ipoib", "ethernet")]
 QUICK = {"neighbor-cache": {"reachable-time": "200ms", "retransmit-time": "100ms", "stale-time": "200ms"}}
-
-
-@pytest.fixture(params=VERSIONS)
-def version(request):
-    return request.param
 
 
 @pytest.fixture(scope="module")

@@ -3,16 +3,11 @@ import pytest
 
 from failover_pair import drain
 from harness import packets
-from harness.packets import ALL_NODES, BROADCAST, VERSIONS, solicited_node
+from harness.packets import ALL_NODES, BROADCAST, solicited_node
 from harness.waiting import wait_for_value
 from proxy_site import MARK, PATIENT, assert_no_answer, flat, introduce, respond, side_of, start
 
 ROLL_CALL = bytes.fromhex("026973746802")
-
-
-@pytest.fixture(params=VERSIONS)
-def version(request):
-    return request.param
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.environment import isthmus, require_tool, run, unique_name
+from harness.environment import ISTHMUS, isthmus, require_tool, run, unique_name
 from harness.network import Network
 from harness.packets import VERSIONS
 from harness.site import FABRIC_MAC, LAN_MAC, Site
@@ -169,6 +169,13 @@ def test_show_describes_the_ports_and_interfaces(site):
 def test_every_drop_reason_is_explained(site):
     rows = site.gateway.show("drops")
     assert len({row["reason"] for row in rows}) == len({row["description"] for row in rows}) == len(rows) > 50
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]], ids=["text", "json"])
+def test_show_fails_if_its_answer_cannot_be_written(site, options):
+    result = run("sh", "-c", '"$@" >/dev/full', "-", ISTHMUS, "show", "pools", "--instance", site.gateway.name,
+                 *options, check=False)
+    assert_one_line(result, 1, "cannot write")
 
 
 def test_show_without_a_gateway_fails():
