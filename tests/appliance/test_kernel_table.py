@@ -140,3 +140,23 @@ def test_100000_routes_arrive_although_their_notices_are_lost(lab):
     wait_for_value(rise, len(many) - 1)
     assert "faster than they could be read" in gateway.log
     assert {site.router_for(str(ip_network(prefix)[1])) for prefix, _ in many[::2439]} == {11}
+
+
+def test_two_million_routes_are_followed_and_no_more(lab):
+    site = RoutingSite(lab)
+    gateway = site.start({"metrics": {}}).gateway
+    *most, surplus = many_prefixes(2_000_001)
+
+    def state():
+        metrics = scrape(gateway)
+        return (metrics("isthmus_kernel_routes", vrf="default", state="learned"),
+                metrics("isthmus_kernel_table_overflow", vrf="default"))
+
+    for done in range(100_000, len(most) + 1, 100_000):  # each with a patience of its own
+        site.route(*(f"add {prefix} via {A[4]}" for prefix in most[done - 100_000:done]))
+        wait_for_value(state, (done, 0))
+    site.route(f"add {surplus} via {A[4]}")
+    wait_for_value(state, (len(most), 1))
+    wait_until(lambda: "more than 2000000 routes" in gateway.log, "the overflow is logged")
+    assert site.router_for(str(ip_network(most[-1])[1])) == 11
+    assert explain(gateway, str(ip_network(surplus)[1]))["reason"] == "no_route"
