@@ -90,6 +90,22 @@ Result<> HardwareQueue::start(const Keys& keys) {
     return {};
 }
 
+HardwareQueue::Leftovers HardwareQueue::take_leftovers() {
+    Leftovers left;
+    for (const Fault::Kind kind : {Fault::Kind::send, Fault::Kind::receive}) {
+        const bool is_send = kind == Fault::Kind::send;
+        for (ibv_wc work{}; ibv_poll_cq(is_send ? sent_.get() : received_.get(), 1, &work) == 1;) {
+            if (work.status == IBV_WC_SUCCESS) {
+                left.arrivals += is_send ? 0 : 1;
+            } else if (work.status != IBV_WC_WR_FLUSH_ERR) {
+                ++(is_send ? left.failed_sends : left.failed_receives);
+                left.fault = Fault{kind, work.status, work.vendor_err};
+            }
+        }
+    }
+    return left;
+}
+
 Result<> HardwareQueue::reset() {
     ibv_qp_attr attributes{.qp_state = IBV_QPS_RESET};
     if (const int status = ibv_modify_qp(pair(), &attributes, IBV_QP_STATE); status != 0) {

@@ -41,6 +41,15 @@ public:
 
     /// From reset to ready.
     Result<> start(const Keys& keys);
+    /// The completions that nobody has polled.
+    struct Leftovers {
+        std::size_t arrivals = 0;
+        std::size_t failed_sends = 0;
+        std::size_t failed_receives = 0;
+        std::optional<Fault> fault;  // that is no flush
+    };
+    /// Before a reset, which may discard them.
+    Leftovers take_leftovers();
     /// Afterwards the adapter touches none of its buffers, and no completion is left.
     Result<> reset();
     Result<> attach(const Gid& group, Lid lid);

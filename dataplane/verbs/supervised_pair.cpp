@@ -277,10 +277,17 @@ Result<> SupervisedPair::stand_still(Instant now) {
     if (!started_) {
         return {};
     }
+    // The worker stops at the first sign of trouble, and the cause may lie in the other completion queue.
+    const HardwareQueue::Leftovers left = hardware_->take_leftovers();
+    surroundings_.drops.add(Drop::completion_error, left.failed_sends + left.failed_receives);
+    surroundings_.drops.add(Drop::queue_pair_down, left.arrivals);
     // A flush only says that something else went wrong.
     if (const auto fault = queues_.take_fault();
         fault && (error_.empty() || fault->kind < Fault::Kind::send || fault->code != IBV_WC_WR_FLUSH_ERR)) {
         error_ = to_string(*fault);
+    }
+    if (left.fault) {
+        error_ = to_string(*left.fault);
     }
     if (const std::string cause = std::exchange(error_, {}); !cause.empty()) {
         errors_in_a_row_ = now - std::exchange(last_error_, now) < error_memory ? errors_in_a_row_ + 1 : 0;
@@ -290,7 +297,7 @@ Result<> SupervisedPair::stand_still(Instant now) {
             surroundings_.warn(fmt::format("queue pair {}: {}; restarting it", qpn_, cause));
         }
     }
-    return hardware_->reset().map([&] { discard_buffers(); });
+    return hardware_->reset().map([&] { discard_buffers(left.failed_sends); });
 }
 
 Result<> SupervisedPair::start() {
@@ -308,8 +315,9 @@ Result<> SupervisedPair::start() {
     return {};
 }
 
-void SupervisedPair::discard_buffers() {
-    surroundings_.drops.add(Drop::queue_pair_down, queues_.sends.discard());
+void SupervisedPair::discard_buffers(std::size_t counted) {
+    const std::size_t sends = queues_.sends.discard();
+    surroundings_.drops.add(Drop::queue_pair_down, sends - std::min(sends, counted));
     queues_.receives.discard();
     started_.reset();
 }

@@ -58,7 +58,8 @@ private:
     void watch_sends(Instant now);
     Result<> stand_still(Instant now);
     Result<> start();
-    void discard_buffers();
+    /// `counted` of the sends have a drop reason already.
+    void discard_buffers(std::size_t counted = 0);
     void retry_attachments();
 
     Surroundings surroundings_;

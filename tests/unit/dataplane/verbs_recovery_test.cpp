@@ -17,6 +17,8 @@ using testing::SizeIs;
 
 class VerbsRecovery : public VerbsRig {
 protected:
+    static constexpr unsigned unseen_receives = 16;
+
     VerbsRecovery() { adapter.queue_blocks = 128; }
 
     /// Does what the interface does when its port comes back.
@@ -30,7 +32,7 @@ protected:
         start();
         send_out(5);
         run();
-        for (unsigned count = 0; count < 16; ++count) {
+        for (unsigned count = 0; count < unseen_receives; ++count) {
             deliver(udp("198.18.0.2", 0));
         }
     }
@@ -67,7 +69,7 @@ TEST_F(VerbsRecovery, AFailedSendRestartsTheQueuePair) {
     adapter.fail_send(hardware(), IBV_WC_LOC_PROT_ERR);
     expect_restart("a send failed: local protection error (vendor code 0x51)");
     EXPECT_EQ(dataplane.dropped(Drop::completion_error), 1U);
-    EXPECT_EQ(dataplane.dropped(Drop::queue_pair_down), 2U);
+    EXPECT_EQ(dataplane.dropped(Drop::queue_pair_down), 2 + unseen_receives);
 }
 
 TEST_F(VerbsRecovery, AFailedReceiveRestartsTheQueuePair) {
@@ -77,6 +79,28 @@ TEST_F(VerbsRecovery, AFailedReceiveRestartsTheQueuePair) {
     expect_restart("a receive failed: local length error");
     EXPECT_EQ(dataplane.dropped(Drop::completion_error), 1U);
     EXPECT_EQ(port->statistics().traffic.rx_packets, 2U);
+}
+
+// The event stops the worker before it has polled anything, as a flush in the other queue may.
+TEST_F(VerbsRecovery, ReceivesThatTheWorkerNeverPolledAreCountedAndGiveTheCause) {
+    start();
+    deliver(udp("198.18.0.2", 0));
+    adapter.fail_receive(hardware(), IBV_WC_LOC_LEN_ERR);
+    adapter.raise(IBV_EVENT_QP_FATAL, &hardware());
+    supervise();
+    expect_restart("a receive failed: local length error");
+    EXPECT_EQ(dataplane.dropped(Drop::completion_error), 1U);
+    EXPECT_EQ(dataplane.dropped(Drop::queue_pair_down), 1U);
+}
+
+TEST_F(VerbsRecovery, AFailedSendThatTheWorkerNeverPolledIsCountedOnce) {
+    start_busy();
+    adapter.fail_send(hardware(), IBV_WC_LOC_PROT_ERR);
+    adapter.raise(IBV_EVENT_QP_FATAL, &hardware());
+    supervise();
+    expect_restart("a send failed: local protection error");
+    EXPECT_EQ(dataplane.dropped(Drop::completion_error), 1U);
+    EXPECT_EQ(dataplane.dropped(Drop::queue_pair_down), 4 + unseen_receives);
 }
 
 TEST_F(VerbsRecovery, AChainOfSendsRefusedHalfwayRestartsTheQueuePair) {
