@@ -185,7 +185,8 @@ def notifying(connection):
 def test_cnps_limit_the_sender_which_then_recovers(site):
     connection = ScriptedConnection(site.node)
     with notifying(connection):
-        wait_until(lambda: 0 < (row_of(site, connection)["rate_limit_bits_per_second"] or 0) < 10e6, "the rate is limited")
+        wait_until(lambda: 0 < (row_of(site, connection)["rate_limit_bits_per_second"] or 0) < 10e6,
+                   "the rate is limited")
         assert_carries(site, connection, 9004)
     wait_until(lambda: not row_of(site, connection)["rate_limit_bits_per_second"], "the limit is lifted")
     assert row_of(site, connection)["rx_cnps"] > 0
